@@ -1,0 +1,1 @@
+"""One question each, from the model to findings."""

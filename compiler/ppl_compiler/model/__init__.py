@@ -1,0 +1,1 @@
+"""What the inputs mean: packets, tables, topologies, policies and findings, and a solver-free evaluator."""

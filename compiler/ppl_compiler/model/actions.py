@@ -1,0 +1,151 @@
+"""The primitive actions that every format lowers to. A program is a tuple of them, run in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from ppl_solvers.formula import Formula, Var
+from ppl_solvers.ranges import Ranges
+
+if TYPE_CHECKING:
+    from ppl_compiler.model.tables import Table
+
+Outcome = Literal["delivered", "dropped", "controller", "loop", "black-hole", "unknown"]
+
+
+@dataclass(frozen=True)
+class Set:
+    """Writes the bits of `value` that `mask` selects; all of them by default."""
+
+    field: Var
+    value: int
+    mask: int = -1
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Copies `width` bits, counted from the least significant; all of the target by default."""
+
+    source: Var
+    target: Var
+    source_offset: int = 0
+    target_offset: int = 0
+    width: int = 0
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Gives the field any one of these values, as a NAT pool does."""
+
+    field: Var
+    ranges: Ranges
+
+
+@dataclass(frozen=True)
+class DecrementTtl:
+    """Runs `expired` instead where the TTL is 0 or 1. Does nothing to a packet that is not IP."""
+
+    expired: Program
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Formula
+    then: Program
+    otherwise: Program = ()
+
+
+@dataclass(frozen=True)
+class Choose:
+    """Runs any one branch: equal-cost paths, a select group, or the outcomes of something stateful."""
+
+    branches: tuple[Program, ...]
+
+
+@dataclass(frozen=True)
+class Assume:
+    """Does nothing, but a result that passes here says that it rests on this. It completes "assuming that …"."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Clone:
+    """Runs the program on a copy. Only what it sends out has an effect."""
+
+    program: Program
+
+
+@dataclass(frozen=True)
+class Call:
+    """Looks the packet up in a table, and carries on unless that ends in a verdict. A goto is a call and `RETURN`.
+
+    With `stage`, as for a base chain or an access list, `ACCEPT` only ends this call.
+    """
+
+    table: Table
+    stage: bool = False
+
+
+@dataclass(frozen=True)
+class Output:
+    """Sends a copy out of a named port, of the port whose number is in a field, or of every port (None).
+
+    A switch skips the port that `IN_PORT` names; `back` allows it. `next_hop` is an IP version and an address.
+    """
+
+    port: str | Var | None
+    back: bool = False
+    next_hop: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class End:
+    """Ends the packet. Copies that were already sent go on.
+
+    "delivered" hands it to the device itself. "loop" is for a header that grows without end.
+    """
+
+    outcome: Outcome
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Signal:
+    name: Literal["accept", "return", "no entry", "controller"]
+
+
+Action: TypeAlias = Set | Copy | Pick | DecrementTtl | If | Choose | Assume | Clone | Call | Output | End | Signal
+Program: TypeAlias = tuple[Action, ...]
+
+ACCEPT = Signal("accept")
+"""Leaves every table up to the nearest stage. A packet that no stage drops is accepted."""
+RETURN = Signal("return")
+"""Leaves this table. A list then runs its default, as a base chain applies its policy."""
+NO_ENTRY = Signal("no entry")
+"""The default of a forwarding table: a black hole, unless a later entry matches or a copy is sent."""
+TO_CONTROLLER = Signal("controller")
+"""Sends a copy to the controller and carries on."""
+DROP = End("dropped")
+TO_SELF = End("delivered")
+
+
+def unknown(reason: str) -> End:
+    """An action that is not modelled: nothing is known of the packet from here on."""
+    return End("unknown", reason)
+
+
+def flatten(program: Program) -> Iterator[Action]:
+    """Every action of the program, nested ones included. Calls are not followed."""
+    for action in program:
+        yield action
+        match action:
+            case If(_, then, otherwise):
+                yield from flatten(then + otherwise)
+            case Choose(branches):
+                for branch in branches:
+                    yield from flatten(branch)
+            case Clone(inner) | DecrementTtl(inner):
+                yield from flatten(inner)

@@ -1,0 +1,105 @@
+"""Input text, places in it, and errors that point at them."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+MAX_FILE_BYTES = 512 * 2**20
+
+
+class Source:
+    """A file's text with `\\n` line ends, or a part of one, such as an inline table, that starts at `first_line`."""
+
+    def __init__(self, path: str, text: str, first_line: int = 1) -> None:
+        self.path = path
+        self.text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        self.first_line = first_line
+
+    @classmethod
+    def read(cls, path: str | Path, named_at: Span | None = None) -> Source:
+        """Reads a file, or standard input for `-`. An error points at `named_at`, the place that names the file."""
+        piped = str(path) == "-"
+        try:
+            with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            raise BadInput(Problem(named_at, f"cannot read {path}: {cause}", "check the path")) from None
+        if len(data) > MAX_FILE_BYTES:
+            raise BadInput(Problem(named_at, f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB", "split it"))
+        return cls("<stdin>" if piped else str(path), data.decode(json.detect_encoding(data), "replace"))
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def line(self, number: int) -> str:
+        index = number - self.first_line
+        return self.lines[index] if 0 <= index < len(self.lines) else ""
+
+    def __repr__(self) -> str:
+        return f"Source({self.path!r})"
+
+
+class Span(NamedTuple):
+    """Lines and columns count from 1. Column 0 is the whole line, and `last_line` 0 the same line."""
+
+    source: Source
+    line: int
+    column: int = 0
+    length: int = 0
+    last_line: int = 0
+
+    @property
+    def file(self) -> str:
+        return self.source.path
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Problem(NamedTuple):
+    span: Span | None
+    message: str
+    hint: str = ""
+
+    def __str__(self) -> str:
+        place = f"{self.span}:{self.span.column or 1}: " if self.span else ""
+        return place + self.message + (f" ({self.hint})" if self.hint else "")
+
+
+class BadInput(Exception):
+    """Everything that is wrong with an input. The command line shows it and exits with 2."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class BadValue(ValueError):
+    """A literal that cannot be converted. Whoever knows its place makes a `Problem` of it."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+def problem_at(span: Span | None, error: ValueError) -> Problem:
+    return Problem(span, str(error), error.hint if isinstance(error, BadValue) else "")
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A hint that names the nearest known word, or nothing when none is near."""
+    from difflib import get_close_matches
+
+    spelling = {name.lower(): name for name in known}
+    nearest = get_close_matches(word.lower(), spelling, n=1)
+    return f"did you mean {spelling[nearest[0]]}?" if nearest else ""

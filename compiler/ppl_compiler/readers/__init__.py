@@ -1,0 +1,75 @@
+"""Text to model. Each format is a package with a `SIGNATURE` to know it by, and a `reader` module with `read`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from pathlib import PurePath
+from typing import TYPE_CHECKING, NamedTuple
+
+from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean
+
+if TYPE_CHECKING:
+    from ppl_compiler.model.document import Document
+    from ppl_compiler.model.tables import RuleSet
+
+FIREWALL_FORMATS = ("iptables", "nftables", "cisco", "juniper", "aws", "floodlight", "table")
+FLOW_FORMATS = ("openflow", "controllers")
+ROUTE_FORMATS = ("routes",)
+FORMATS = ("ppl", *FIREWALL_FORMATS, *FLOW_FORMATS, *ROUTE_FORMATS)
+_HEAD = 4096  # most files show their format at once
+
+
+class Context(NamedTuple):
+    """What a reader may need besides the text."""
+
+    name: str
+    """The name that PPL gives the table or its device, or else the file's stem. Rule ids may start with it."""
+    ipsets: Sequence[Source] = ()
+    switch: str | None = None
+    """The switch to take from a file that may hold the flows of several."""
+
+
+def detect(source: Source, among: Iterable[str] = FORMATS) -> str | None:
+    """The format whose signature comes first in the text."""
+    signatures = {name: import_module(f"{__name__}.{name}").SIGNATURE for name in among}
+    for end in (_HEAD, len(source.text)):
+        found = {
+            name: match.start()
+            for name, signature in signatures.items()
+            if (match := re.compile(signature, re.MULTILINE | re.IGNORECASE).search(source.text, 0, end))
+        }
+        if found:
+            return min(found, key=found.__getitem__)
+    return None
+
+
+def read(source: Source, format: str | None = None, ipsets: Sequence[Source] = ()) -> "Document | RuleSet":
+    """Reads a file of any format. Raises `BadInput`."""
+    if format is None and source.path.lower().endswith(".ppl"):
+        format = detect(source, ["ppl"]) or detect(source) or "ppl"
+    format = format or _required_format(source, FORMATS)
+    if format not in FORMATS:
+        hint = did_you_mean(format, FORMATS) or f"use one of {', '.join(FORMATS)}"
+        raise BadInput(Problem(None, f"{format} is not an input format", hint))
+    return _read(format, source, Context(PurePath(source.path).stem.strip("<>"), ipsets))
+
+
+def read_rules(source: Source, among: Sequence[str], context: Context) -> "RuleSet":
+    """Reads a table that PPL binds, in one of the formats that fit its `define`."""
+    return _read(among[0] if len(among) == 1 else _required_format(source, among), source, context)  # type: ignore[return-value]
+
+
+def _read(format: str, source: Source, context: Context) -> "Document | RuleSet":
+    model: Document | RuleSet = import_module(f"{__name__}.{format}.reader").read(source, context)
+    return model
+
+
+def _required_format(source: Source, among: Sequence[str]) -> str:
+    if format := detect(source, among):
+        return format
+    content = re.search(r"^[ \t]*(?!#|//|!)\S", re.sub(r"(?s)/\*.*?\*/", "", source.text), re.MULTILINE)
+    start = Span(source, source.first_line)
+    if content is None:
+        raise BadInput(Problem(start, "there is nothing here but blank lines and comments", "check what wrote it"))
+    hint = f"the formats are {', '.join(among)}; force one with --input-format to see what it lacks"
+    raise BadInput(Problem(start, "cannot tell the format of this text", hint))

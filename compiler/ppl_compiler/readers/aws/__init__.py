@@ -1,0 +1,3 @@
+"""AWS network ACLs and security groups."""
+
+SIGNATURE = r"\"(?:NetworkAcls|SecurityGroups)\"\s*:"

@@ -1,0 +1,3 @@
+"""The rules of the Floodlight firewall."""
+
+SIGNATURE = r"\"ruleid\"\s*:"

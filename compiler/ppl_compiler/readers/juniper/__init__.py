@@ -1,0 +1,3 @@
+"""Juniper firewall filters."""
+
+SIGNATURE = r"^[ \t]*(?:firewall\s*\{|set firewall )"

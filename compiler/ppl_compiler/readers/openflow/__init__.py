@@ -1,0 +1,3 @@
+"""Flow tables as ovs-ofctl reads and dumps them."""
+
+SIGNATURE = r"\bactions?="

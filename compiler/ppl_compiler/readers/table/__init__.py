@@ -1,0 +1,3 @@
+"""The plain rule table."""
+
+SIGNATURE = r"^[ \t]*(?:\d+[ \t,;]+)?(?:tcp|udp|icmp|any|\*)[ \t,;]+(?:[\d*]|any)"
