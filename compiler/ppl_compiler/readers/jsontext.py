@@ -1,0 +1,176 @@
+"""JSON whose objects know where they stand, so that rules and errors can point at their lines."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean, problem_at
+
+T = TypeVar("T")
+MAX_DEPTH = 100
+MAX_PROBLEMS = 50
+_REQUIRED: Any = object()
+_KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list", float: "a number"}
+
+_START = re.compile(r'^[ \t]*(?=\{|\[\s*(?:[\[{"\]]|\Z))', re.MULTILINE)  # but not a prompt such as [me@host]$
+_ANOTHER = re.compile(r'\s*(?=\{|\[\s*[\[{"\]])')
+_MEMBER = re.compile(r'^[ \t]*"', re.MULTILINE)
+_AFTERWORD = re.compile(r'(?:\s*+(?:#.*|//.*|(?![",:\]}]).*[$#%>].*))*+\s*')
+_BRACKET = re.compile(r'[^"{}\[\]]*+(?:"[^"\\]*+(?:\\.[^"\\]*+)*+"[^"{}\[\]]*+)*+[{}\[\]]')
+
+
+class Object(dict[str, Any]):
+    """A JSON object. `span` runs from its opening brace to the line of its closing one."""
+
+    __slots__ = ("span",)
+    span: Span
+
+    def place(self, key: str) -> Span:
+        """Where the key is written, or else the object. For errors: it searches the text."""
+        source, first, column, _, last = self.span
+        for number in range(first, (last or first) + 1):
+            index = source.line(number).find(f'"{key}"', column if number == first else 0)
+            if index >= 0:
+                return Span(source, number, index + 1, len(key) + 2)
+        return self.span
+
+    def error(self, key: str, message: str, hint: str = "") -> BadInput:
+        return BadInput(Problem(self.place(key), message, hint))
+
+    def take(self, key: str, kind: type[T], default: T = _REQUIRED) -> T:
+        """The value of a key, which must be of this kind. `null` is absent, and only a default allows that."""
+        value = self.get(key)
+        if type(value) is kind:
+            return value
+        if value is None:
+            return self._absent(key, default)
+        wanted = _KINDS.get(kind, "an object")
+        raise self.error(key, f'"{key}" must be {wanted}, not {json.dumps(value)[:40]}', f"write {wanted}")
+
+    def parse(self, key: str, convert: Callable[[str], T], default: T = _REQUIRED) -> T:
+        """`convert` of a text, number or Boolean, as text. Its `ValueError` becomes an error at the key."""
+        value = self.get(key)
+        if value is None:
+            return self._absent(key, default)
+        if isinstance(value, dict | list):
+            raise self.error(key, f'"{key}" must be text or a number', "write a single value")
+        try:
+            return convert(str(value))
+        except ValueError as cause:
+            raise BadInput(problem_at(self.place(key), cause)) from None
+
+    def objects(self, key: str, default: list[Object] = _REQUIRED) -> list[Object]:
+        """The value of a key, which must be a list of objects."""
+        items: list[Any] = self.take(key, list, default)
+        if any(type(item) is not Object for item in items):
+            raise self.error(key, f'"{key}" must be a list of objects', "write [{…}, {…}]")
+        return items
+
+    def _absent(self, key: str, default: T) -> T:
+        if default is not _REQUIRED:
+            return default
+        near = did_you_mean(key, self.keys() - {key}).removeprefix("did you mean ").removesuffix("?")
+        raise BadInput(Problem(self.span, f'"{key}" is missing', f'is "{near}" misspelled?' if near else "add it"))
+
+
+def load(source: Source) -> Any:
+    """The file's one JSON value, with an `Object` for each object. Raises `BadInput`."""
+    first, *others = load_all(source)
+    if others:
+        span = others[0].span if isinstance(others[0], Object) else Span(source, source.first_line)
+        raise BadInput(Problem(span, "there is more than one JSON value here", "keep one in each file"))
+    return first
+
+
+def load_all(source: Source) -> list[Any]:
+    """Each JSON value in the file, in turn. A title or shell prompt may stand above, and a prompt below or between."""
+    text = source.text
+    start = _START.search(text)
+    if start is None or _MEMBER.search(text, 0, start.start()):
+        raise _bad(source, 0, "the JSON does not start with { or [", "check that its first lines were copied")
+    values = []
+    position = start.end()
+    while True:
+        value, end = _decode(source, position)
+        values.append(value)
+        following = _ANOTHER.match(text, end) or _START.search(text, end)
+        stop = following.end() if following else len(text)
+        if (skipped := _AFTERWORD.match(text, end, stop)) and skipped.end() < stop:
+            raise _bad(source, skipped.end(), "there is more text after the JSON", "check its brackets")
+        if not following:
+            return values
+        position = stop
+
+
+def each(items: Iterable[Object], convert: Callable[[Object], T]) -> list[T]:
+    """`convert` of every item. The errors of all of them are raised together."""
+    values: list[T] = []
+    problems: list[Problem] = []
+    for item in items:
+        try:
+            values.append(convert(item))
+        except BadInput as error:
+            problems += error.problems
+        except ValueError as cause:
+            problems.append(problem_at(item.span, cause))
+        if len(problems) >= MAX_PROBLEMS:
+            break
+    if problems:
+        raise BadInput(*problems)
+    return values
+
+
+def _decode(source: Source, start: int) -> tuple[Any, int]:
+    closed: list[Object] = []
+
+    def keep(members: dict[str, Any]) -> Object:
+        closed.append(item := Object(members))
+        return item
+
+    try:
+        value, end = json.JSONDecoder(object_hook=keep).raw_decode(source.text, start)
+    except json.JSONDecodeError as error:
+        if "\n" not in source.text[error.pos :].strip() and not source.text.rstrip().endswith(("}", "]")):
+            raise _bad(source, len(source.text.rstrip()), "the JSON is cut short", "save all of it again") from None
+        hint = "check the commas, quotes and brackets here"
+        raise _bad(source, error.pos, f"this is not valid JSON: {error.msg.removesuffix(' at')}", hint) from None
+    except RecursionError:
+        raise _too_deep(source, start) from None
+    except ValueError:
+        raise _bad(source, start, "a number in the JSON has too many digits", "check what wrote it") from None
+    _locate(source, start, end, closed)
+    return value, end
+
+
+def _locate(source: Source, start: int, end: int, closed: list[Object]) -> None:
+    """The decoder finished the objects in the order of their closing braces."""
+    text, finished = source.text, iter(closed)
+    line, line_start, seen = source.first_line, 0, 0
+    opened: list[tuple[int, int]] = []
+    for bracket in _BRACKET.finditer(text, start, end):
+        position = bracket.end()
+        if breaks := text.count("\n", seen, position):
+            line += breaks
+            line_start = text.rfind("\n", seen, position) + 1
+        seen = position
+        kind = text[position - 1]
+        if kind in "{[":
+            opened.append((line, position - line_start))
+            if len(opened) > MAX_DEPTH:
+                raise _too_deep(source, position - 1)
+        else:
+            first, column = opened.pop()
+            if kind == "}":
+                next(finished).span = Span(source, first, column, 1, line if line > first else 0)
+
+
+def _too_deep(source: Source, position: int) -> BadInput:
+    return _bad(source, position, f"the JSON is nested over the limit of {MAX_DEPTH} levels", "check what wrote it")
+
+
+def _bad(source: Source, position: int, message: str, hint: str) -> BadInput:
+    line = source.first_line + source.text.count("\n", 0, position)
+    return BadInput(Problem(Span(source, line, position - source.text.rfind("\n", 0, position), 1), message, hint))
