@@ -1,0 +1,1 @@
+"""Netfilter's meaning, which the readers of iptables and of nftables share."""
