@@ -1,3 +1,7 @@
 """The plain rule table."""
 
-SIGNATURE = r"^[ \t]*(?:\d+[ \t,;]+)?(?:tcp|udp|icmp|any|\*)[ \t,;]+(?:[\d*]|any)"
+_GAP = r'[ \t,;|"]++'
+_VERDICT = r"\b(?:accept|allow|permit|deny|drop)\b"
+_RULE = rf"(?:\d+\.?{_GAP})?(?:tcp|udp|icmp|ip|any|\*|\d+){_GAP}(?:\d+\.|\w*:|\*|any\b).*{_VERDICT}"
+_HEADER = r"(?!#\s|//|!)(?=[^={\n]*+$)(?=.*\b(?:src|source))(?=.*\b(?:dst|dest)).*\b(?:action|decision)\b"
+SIGNATURE = rf'^[ \t,;|"]*+(?:{_RULE}|default {_VERDICT} *$|{_HEADER})'

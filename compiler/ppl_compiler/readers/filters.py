@@ -1,0 +1,91 @@
+"""What the readers of first-match packet filters share: verdicts, common matches, and the finished rule set."""
+
+from collections.abc import Iterable, Iterator
+
+from ppl_compiler.model import fields as f
+from ppl_compiler.model.actions import ACCEPT, DROP, Call, If, Program
+from ppl_compiler.model.findings import Subject, Unchecked
+from ppl_compiler.model.source import BadValue, did_you_mean
+from ppl_compiler.model.tables import Table
+from ppl_compiler.model.values import parse_addresses, parse_number
+from ppl_solvers.formula import TRUE, Formula, In, Maybe, Var, all_of, any_of, atoms, conjuncts, masked, one_of, within
+from ppl_solvers.ranges import Range
+
+PERMIT: Program = (ACCEPT,)
+DENY: Program = (DROP,)
+SOURCE, DESTINATION = 0, 1
+ADDRESS_FIELDS = {4: (f.SRC_IP, f.DST_IP), 6: (f.SRC_IP6, f.DST_IP6)}
+PORT_FIELDS = f.SRC_PORT, f.DST_PORT
+PORT_PROTOCOLS = f.TCP, f.UDP, f.SCTP
+CARRIES_PORTS = one_of(f.PROTOCOL, PORT_PROTOCOLS)
+IS_KNOWN_CONNECTION = one_of(f.STATE, (f.ESTABLISHED, f.RELATED))
+DSCP_NAMES = {
+    "default": 0, "be": 0, "ef": 46,
+    **{f"cs{group}": group * 8 for group in range(8)},
+    **{f"af{group}{drop}": group * 8 + drop * 2 for group in range(1, 5) for drop in range(1, 4)},
+}  # fmt: skip
+
+
+def is_blanked(address: str) -> bool:
+    """Whether an address was hidden for publication, as in 10.x.x.1."""
+    return ("x" in address or "X" in address) and not address.strip("0123456789abcdefABCDEFxX.:/")
+
+
+def prefix_match(side: int, text: str) -> Formula:
+    """The packets, of its own IP version, whose source or destination is in a prefix."""
+    if is_blanked(text):
+        return Maybe(f"the blanked address {text}")
+    version, value, mask = parse_addresses(text)
+    return all_of(f.FAMILIES[version].test, masked(ADDRESS_FIELDS[version][side], value, mask))
+
+
+def checked_range(low: int, high: int, text: str) -> Range:
+    if low > high:
+        raise BadValue(f"the range {text} runs backwards", "write the lower end first")
+    return low, high
+
+
+def named_number(text: str, names: dict[str, int], top: int, what: str) -> int:
+    """A number, or one of its names in any letter case."""
+    if text[:1].isdigit():
+        return parse_number(text, top, what)
+    if text.lower() not in names:
+        raise BadValue(f"{text} is not a known {what}", did_you_mean(text, names) or "write its number")
+    return names[text.lower()]
+
+
+def union(formulas: Iterable[Formula]) -> Formula:
+    """`any_of`, with those that differ only in their last test made one, so that a big group stays one set."""
+    alike: dict[tuple[tuple[Formula, ...], Var], list[Range]] = {}
+    others = []
+    for formula in formulas:
+        parts = conjuncts(formula)
+        if not parts:
+            return TRUE
+        if type(last := parts[-1]) is In:
+            alike.setdefault((parts[:-1], last.var), []).extend(last.ranges)
+        else:
+            others.append(formula)
+    return any_of(*(all_of(*rest, within(var, ranges)) for (rest, var), ranges in alike.items()), *others)
+
+
+def stage(table: Table, version: int | None = None) -> Program:
+    """Runs a list. One that is for a single IP version lets the other pass."""
+    call = (Call(table, stage=True),)
+    return (If(f.FAMILIES[version].test, call),) if version else call
+
+
+def judged_packets(versions: Iterable[int | None], fragments: bool = False) -> Formula:
+    """The packets that lists of these IP versions are judged over. None stands for both versions."""
+    only, *others = set(versions) or {None}
+    return all_of(f.FAMILIES[only].test if only and not others else f.IS_IP, TRUE if fragments else f.IS_WHOLE)
+
+
+def unmodelled(tables: Iterable[Table]) -> Iterator[Unchecked]:
+    """A remark for each `Maybe` in the tables' rules."""
+    plain = {In}
+    for table in tables:
+        for rule in table.rules:
+            if rule.id and not plain.issuperset(map(type, conjuncts(rule.match))):
+                for text in dict.fromkeys(atom.text for atom in atoms(rule.match) if type(atom) is Maybe):
+                    yield Unchecked(Subject.of(rule), f"{text} is not modelled")
