@@ -1,1 +1,31 @@
-"""A compiler and linter for network policy."""
+"""A compiler and linter for network policy. Each name is imported when it is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ppl_compiler.api.check import check as check
+    from ppl_compiler.api.explain import explain as explain
+    from ppl_compiler.model.findings import Finding as Finding
+    from ppl_compiler.model.report import Report as Report
+    from ppl_compiler.model.source import BadInput as BadInput
+else:
+    # A function cannot share its name with a subpackage, hence `Guard`, `find_repair` and the like.
+    _HOMES = {
+        **{n: f"api.{n}" for n in ("check", "explain", "trace", "query", "diff", "emit", "synth", "fmt", "snapshot")},
+        **{f"audit_{step}": "api.audit" for step in ("keygen", "request", "respond", "verify")},
+        "Guard": "api.guard",
+        "find_repair": "api.repair",
+        "check_resilience": "api.resilience",
+        "Finding": "model.findings",
+        "Report": "model.report",
+        "BadInput": "model.source",
+    }
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__():
+        return sorted(_HOMES)

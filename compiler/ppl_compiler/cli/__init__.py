@@ -1,1 +1,65 @@
-"""Arguments and exit codes."""
+"""Arguments and exit codes. Each command is a module here, with `add_arguments`, `run` and `EXAMPLES`."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
+
+
+def main() -> NoReturn:
+    """The whole process. What is tuned here would be impolite in a library."""
+    # Models are large and hold few cycles, so looking for garbage among them is wasted time.
+    gc.set_threshold(200_000, 20, 100)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # unlike Python's own handler, this also stops native code
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    code = run(sys.argv[1:], own_process=True)
+    sys.stderr.flush()
+    os._exit(code)  # freeing a large model object by object takes a noticeable time
+
+
+def run(argv: Sequence[str], own_process: bool = False) -> int:
+    """Runs one command line and gives its exit code."""
+    from ppl_compiler.cli import commands, output, watchdog
+    from ppl_compiler.model.source import BadInput, Problem
+    from ppl_solvers.budget import Undecided
+
+    try:
+        try:
+            command, args = commands.parse(argv)
+            if own_process and getattr(args, "timeout", None):
+                watchdog.start(args.timeout, getattr(args, "format", "text"))
+            code: int = command.run(args)
+            return code
+        finally:
+            watchdog.stop()
+            sys.stdout.flush()
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else 0 if stop.code is None else BAD_INPUT
+    except BadInput as error:
+        output.show_problems(error.problems)
+        return BAD_INPUT
+    except (Undecided, MemoryError) as limit:
+        print(f"undecided: {str(limit) or 'the memory ran out'}", file=sys.stderr)
+        return UNDECIDED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except Exception as error:
+        if os.environ.get("PPL_TRACEBACK"):
+            raise
+        if "keyboard interrupt" in str(error):  # PySAT takes the signal while it solves
+            return INTERRUPTED
+        if isinstance(error, OSError):
+            problem = Problem(None, str(error))
+        else:
+            hint = "please report it with the input; PPL_TRACEBACK=1 shows where it happened"
+            problem = Problem(None, f"a fault in ppl-compile itself: {type(error).__name__}: {error}", hint)
+        output.show_problems([problem])
+        return BAD_INPUT

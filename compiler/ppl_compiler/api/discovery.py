@@ -1,0 +1,102 @@
+"""Which files to check: those in folders, and those that include or bind others."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatch
+from json import detect_encoding
+
+from ppl_compiler import readers
+from ppl_compiler.model.source import BadInput, Problem, Source
+
+# Prose and programs may quote rules, which would pass for a format.
+_FOREIGN_SUFFIXES = (
+    ".md", ".rst", ".adoc", ".tex", ".html", ".css", ".js", ".ts", ".py", ".go", ".rs", ".java", ".c", ".h", ".rb",
+    ".toml", ".yml", ".yaml", ".lock", ".log", ".sarif", ".diff", ".patch", ".orig", ".bak", ".j2", ".erb", "~",
+)  # fmt: skip
+_FOREIGN_FOLDERS = ("node_modules", "__pycache__", "site-packages")
+_SNIFFED_BYTES = 1 << 16
+_REFERENCE = r'(?is)//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)|\b(?:include|from|ipsets?)\s*"([^"\n\0]+)"|"[^"\n]*"'
+
+
+def expand(paths: Sequence[str], exclude: Sequence[str]) -> list[str]:
+    """Each file once, with a folder replaced by the files in it that are in one of our formats."""
+    files: list[str] = []
+    for path in paths:
+        found = [file for file in _walk(path, exclude) if _is_ours(file)] if os.path.isdir(path) else [path]
+        if not found:
+            hint = f"the formats are {', '.join(readers.FORMATS)}; name a file to see what it lacks"
+            raise BadInput(Problem(None, f"{path} holds no file to check", hint))
+        files += found
+    return _once_each(files)
+
+
+def affected_by(changed: Sequence[str], exclude: Sequence[str]) -> list[str]:
+    """The PPL files under the working folder that reach a changed file, and the changed files that are ours."""
+    touched = set(map(os.path.realpath, changed))
+    users = [file for file in _walk(".", exclude) if file.lower().endswith(".ppl") and touched & referenced(file)]
+    return _once_each([*users, *(file for file in changed if not _is_excluded(file, exclude) and _is_ours(file))])
+
+
+def referenced(path: str) -> set[str]:
+    """The real paths that a file seems to include or bind, directly or not. It need not be free of errors."""
+    found: set[str] = set()
+    pending = [path]
+    while pending:
+        file = pending.pop()
+        if not file.lower().endswith(".ppl") and _format(file) != "ppl":
+            continue
+        try:
+            text = Source.read(file).text if os.path.isfile(file) else ""
+        except BadInput:
+            continue
+        for name in filter(None, re.findall(_REFERENCE, text)):
+            named = os.path.join(os.path.dirname(file), name)
+            if (real := os.path.realpath(named)) not in found:
+                found.add(real)
+                pending.append(named)
+    return found
+
+
+def _once_each(files: Iterable[str]) -> list[str]:
+    unique: dict[str, str] = {}
+    for file in files:
+        unique.setdefault(os.path.realpath(file), file)
+    return list(unique.values())
+
+
+def _walk(top: str, exclude: Sequence[str]) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise BadInput(Problem(None, f"cannot read {error.filename}: {error.strerror}", "exclude it in ppl.toml"))
+
+    def wanted(folder: str, names: list[str]) -> list[str]:
+        visible = (name for name in names if not name.startswith(".") and name not in _FOREIGN_FOLDERS)
+        return sorted(name for name in visible if not _is_excluded(os.path.join(folder, name), exclude))
+
+    for folder, folders, files in os.walk(top, onerror=refuse):
+        folders[:] = wanted(folder, folders)
+        yield from (os.path.normpath(os.path.join(folder, name)) for name in wanted(folder, files))
+
+
+def _is_excluded(path: str, patterns: Sequence[str]) -> bool:
+    full = os.path.abspath(path)
+    return any(fnmatch(full, whole) or fnmatch(full, f"{whole}/*") for whole in map(os.path.abspath, patterns))
+
+
+def _is_ours(path: str) -> bool:
+    name = os.path.basename(path).lower()
+    if name.endswith(".ppl"):
+        return True
+    return not name.endswith(_FOREIGN_SUFFIXES) and not name.startswith("readme") and _format(path) is not None
+
+
+def _format(path: str) -> str | None:
+    if not os.path.isfile(path):  # a pipe can be read only once
+        return None
+    try:
+        with open(path, "rb") as file:
+            head = file.read(_SNIFFED_BYTES)
+    except OSError as error:
+        raise BadInput(Problem(None, f"cannot read {path}: {error.strerror}", "check its permissions")) from None
+    text = head.decode(detect_encoding(head), "replace")
+    return None if "\0" in text else readers.detect(Source(path, text))
