@@ -69,7 +69,7 @@ def parse(argv: Sequence[str]) -> tuple[ModuleType, Namespace]:
         raise BadInput(Problem(None, f"{first} is neither a command nor a file", hint))
     name, arguments = (first, argv[1:]) if first in COMMANDS else ("check", argv)
     command, parser = _command(name)
-    mixed = name == "check" and "--" not in arguments  # files may stand on both sides of an option
+    mixed = name in ("check", "explain") and "--" not in arguments  # files may stand on both sides of an option
     args = parser.parse_intermixed_args(arguments) if mixed else parser.parse_args(arguments)
     if hasattr(command, "complete_arguments"):
         command.complete_arguments(args)

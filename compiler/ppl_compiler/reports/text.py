@@ -32,31 +32,43 @@ def render(report: Report, style: Style = PLAIN, explain_command: str = "") -> s
 
 def finding_lines(finding: Finding, style: Style = PLAIN, number: int = 0, whole: bool = False) -> list[str]:
     heading = _heading(finding, f" #{number}" if number else "", finding.message, style)
-    return [heading, *_evidence_lines(finding, style, whole)]
+    return [heading, *evidence_lines(finding, style, whole)]
 
 
 def _heading(finding: Finding, numbers: str, message: str, style: Style) -> str:
     return style(finding.severity, f"{finding.severity}[{finding.code}]") + style("strong", f"{numbers}: {message}")
 
 
-def _evidence_lines(finding: Finding, style: Style, whole: bool = False) -> list[str]:
+def evidence_lines(finding: Finding, style: Style = PLAIN, whole: bool = False) -> list[str]:
     most = None if whole else MOST_ITEMS
     lines = subject_lines(finding.subjects[:most], style)
     if more := len(finding.subjects) - len(finding.subjects[:most]):
         lines.append(f"      ... and {more:,} more")
     if finding.witness:
         lines += witness_lines(finding.witness, style, whole)
-    for key, values in finding.details.items():
-        if values and (whole or key not in _DRAWING_DETAILS):
-            lines.append(_labelled(key.replace("_", " "), _listed(values, most), style))
-    return lines + ([_labelled("help", finding.hint, style)] if finding.hint else [])
+    return lines + [_labelled(label, text, style) for label, text in _details_and_hint(finding, whole)]
+
+
+def remarks(finding: Finding) -> list[tuple[str, str]]:
+    """All but the subjects and hops, as labelled text, for formats that show those in their own way."""
+    witness = finding.witness
+    return [*(_opening(witness) + _closing(witness) if witness else ()), *_details_and_hint(finding, whole=False)]
+
+
+def _details_and_hint(finding: Finding, whole: bool) -> list[tuple[str, str]]:
+    details = [
+        (key.replace("_", " "), _listed(values, None if whole else MOST_ITEMS))
+        for key, values in finding.details.items()
+        if values and (whole or key not in _DRAWING_DETAILS)
+    ]
+    return details + ([("help", finding.hint)] if finding.hint else [])
 
 
 def _group_lines(group: Sequence[tuple[int, Finding]], style: Style) -> list[str]:
     """Findings with one cause: the first in full, and a line for each of the others."""
     (start, first), end = group[0], group[-1][0]
     lines = [_heading(first, f" #{start}-{end}", first.cause, style), f"  #{start} {printable(first.message)}"]
-    lines += _evidence_lines(first, style)
+    lines += evidence_lines(first, style)
     for number, finding in group[1:]:
         place = f"{finding.subjects[0].span}: " if finding.subjects else ""
         lines.append(printable(f"  #{number} {place}{finding.message}"))
@@ -75,7 +87,7 @@ def subject_lines(subjects: Sequence[Subject], style: Style = PLAIN) -> list[str
         if span != previous:
             last = max(span.line, span.last_line)
             for number in range(span.line, min(last, span.line + _MOST_LINES - 1) + 1):
-                text = _excerpt(span.source.line(number), span.column)[0]
+                text = excerpt(span.source.line(number), span.column)[0]
                 lines.append(f"{style('frame', f'{number:{width}} |')} {text}".rstrip())
         if subject.role:
             lines.append(" " * width + style("frame", f" |   ^ {subject.id}: {subject.role}"))
@@ -83,7 +95,7 @@ def subject_lines(subjects: Sequence[Subject], style: Style = PLAIN) -> list[str
     return lines
 
 
-def _excerpt(line: str, column: int) -> tuple[str, int]:
+def excerpt(line: str, column: int) -> tuple[str, int]:
     """The part of a long line round a column, and the column's offset in that."""
     start = column - _WIDTH // 2 if column > _WIDTH else 0
     end = start + (_WIDTH if start else 2 * _WIDTH)
@@ -98,14 +110,22 @@ def packet_text(fields: Fields) -> str:
 
 
 def witness_lines(witness: Witness, style: Style = PLAIN, whole: bool = False) -> list[str]:
-    label = "packet" if witness.hops or witness.start else "traffic"
-    lines = [_labelled(label, packet_text(witness.traffic) or "any", style)]
-    if witness.hops and witness.start and witness.start != witness.hops[0].node:
-        lines.append(_labelled("from", witness.start, style))
-    lines += hop_lines(witness.traffic, witness.hops, style, whole)
-    if witness.end:
-        lines.append(_labelled("delivered to", witness.end, style))
-    return lines + [_labelled("assuming that", assumption, style) for assumption in witness.assumptions]
+    return [
+        *(_labelled(label, text, style) for label, text in _opening(witness)),
+        *hop_lines(witness.traffic, witness.hops, style, whole),
+        *(_labelled(label, text, style) for label, text in _closing(witness)),
+    ]
+
+
+def _opening(witness: Witness) -> list[tuple[str, str]]:
+    traffic = ("packet" if witness.hops or witness.start else "traffic", packet_text(witness.traffic) or "any")
+    from_elsewhere = witness.hops and witness.start and witness.start != witness.hops[0].node
+    return [traffic, ("from", witness.start)] if from_elsewhere else [traffic]
+
+
+def _closing(witness: Witness) -> list[tuple[str, str]]:
+    ending = [("delivered to", witness.end)] if witness.end else []
+    return ending + [("assuming that", assumption) for assumption in witness.assumptions]
 
 
 def hop_lines(sent: Fields, hops: Sequence[Hop], style: Style = PLAIN, whole: bool = False) -> list[str]:
@@ -117,7 +137,7 @@ def hop_lines(sent: Fields, hops: Sequence[Hop], style: Style = PLAIN, whole: bo
         rules = "" if whole else _listed([f"{rule.id} ({rule.span})" for rule in hop.rules], MOST_ITEMS)
         lines.append(printable(f"     {number:2}. {place:{width}}  {rules}").rstrip())
         for rule in hop.rules if whole else ():
-            text = _excerpt(rule.span.source.line(rule.span.line), rule.span.column)[0].strip()
+            text = excerpt(rule.span.source.line(rule.span.line), rule.span.column)[0].strip()
             lines.append(f"         {style('frame', f'{rule.span} |')} {text}")
         lines += [f"         {style('changed', f'* {change}')}" for change in changes]
     return lines
@@ -149,7 +169,7 @@ def problem_lines(problem: Problem, style: Style = PLAIN) -> list[str]:
     lines = [style("error", "error") + style("strong", f": {message}")]
     if span := problem.span:
         gutter = " " * max(3, len(str(span.line)))
-        text, offset = _excerpt(span.source.line(span.line), span.column)
+        text, offset = excerpt(span.source.line(span.line), span.column)
         lines.append(gutter + style("frame", "-->") + printable(f" {span}:{span.column or 1}"))
         if text.strip():
             lines.append(f"{style('frame', f'{span.line:{len(gutter)}} |')} {text}")

@@ -1,0 +1,1 @@
+"""Taking up the checks on an old rule set: ignore comments and baselines."""
