@@ -132,7 +132,7 @@ def _check_file(job: _Job, path: str) -> FileReport | BadInput:
         model = load(path, job.input_format, job.ipsets)
         report = run_checks(model, job.settings)
         sources = [model.source, *getattr(model, "sources", ())]
-        if any("ppl:" in source.text for source in sources):
+        if any(mark in source.text for source in sources for mark in ("ppl:", "PPL:")):
             from ppl_compiler.checks.adoption.ignores import apply_ignores
 
             report = apply_ignores(report, sources, job.settings)

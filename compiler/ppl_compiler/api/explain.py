@@ -31,7 +31,8 @@ def explain(*paths: StrPath, number: int | None = None, **options: Any) -> Expla
         if code not in SEVERITIES:
             raise BadInput(unknown_code(code))
         return page(code)
-    report = check(*paths, **options | {"jobs": 1})  # an argument cannot leave the process that found it
+    options["jobs"] = 1  # an argument cannot leave the process that found it
+    report = check(*paths, **options)
     found = [(file, finding) for file in report.files for finding in file.findings]
     if not 1 <= number <= len(found):
         if report.limits:

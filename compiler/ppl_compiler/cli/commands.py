@@ -103,6 +103,6 @@ def _complete() -> None:
         parser = _command("check")[1]
 
     def files_or_commands(prefix: str, **_: object) -> list[str]:
-        return [*(COMMANDS if len(words) < 2 else ()), *FilesCompleter()(prefix)]  # type: ignore[no-untyped-call]
+        return [*(COMMANDS if len(words) < 2 else ()), *FilesCompleter()(prefix)]
 
     CompletionFinder()(parser, default_completer=files_or_commands, always_complete_options=False)  # type: ignore[arg-type]

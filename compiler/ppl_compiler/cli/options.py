@@ -53,7 +53,7 @@ def add_options(parser: ArgumentParser, *names: str) -> None:
 
 def add_report_options(parser: ArgumentParser) -> None:
     """What `output.show_report` reads."""
-    parser.add_argument("--format", **_OPTIONS["format"] | {"choices": REPORT_FORMATS})
+    parser.add_argument("--format", choices=REPORT_FORMATS, default="text", help=_OPTIONS["format"]["help"])
     parser.add_argument(
         "--fail-on", choices=SEVERITY_ORDER, default="error", help="the least severity that exits 1 (default: error)"
     )

@@ -7,7 +7,7 @@ from ppl_compiler.model.findings import Finding
 from ppl_compiler.model.topology import Link, Topology
 from ppl_compiler.reports.json import Json
 
-_LINK_LENGTH = 90
+_SPACING = 72
 _WORK = 100_000_000  # pairs of nodes to push apart, over all rounds
 
 
@@ -38,7 +38,7 @@ class Drawing:
         # Parts that nothing joins would push each other out of sight.
         graph.add_edges_from_no_data(list(pairwise(sorted(map(min, rustworkx.connected_components(graph))))))
         rounds = min(500, _WORK // size**2)
-        found = rustworkx.spring_layout(graph, num_iter=rounds, seed=1, scale=_LINK_LENGTH * 0.8 * sqrt(size))
+        found = rustworkx.spring_layout(graph, num_iter=rounds, seed=1, scale=round(_SPACING * sqrt(size)))
         return _lying_flat([complex(*found[index]) if size > 1 else 0j for index in range(size)])
 
     def marks(self, finding: Finding) -> Json:

@@ -22,7 +22,8 @@ def render(report: Report, fail_on: Severity = "error") -> str:
     for element in (root, *root):
         element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in _COUNTED.items()}
     indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="us-ascii").decode() + "\n"
+    text = tostring(root, encoding="unicode").encode("ascii", "xmlcharrefreplace").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
 def _suite(file: FileReport, fail_on: Severity) -> Element:

@@ -10,7 +10,7 @@ from ppl_compiler.model.report import FileReport
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.source import Source, Span, did_you_mean
 
-_IGNORE = re.compile(r"\bppl:[ \t]*ignore\b(?:[ \t]*\[([^\]\n]*)\])?", re.IGNORECASE)
+_IGNORE = re.compile(r"(?:ppl|PPL):[ \t]*(?i:ignore)\b(?:[ \t]*\[([^\]\n]*)\])?")
 _BLOCK_COMMENT = r"(?ms)^[ \t]*/\*.*?(?:\*/|\Z)"
 _COMMENT_LINE = re.compile(
     r"\s*(?:$|#|//|!|<!--|(?:access-list\s+\S+\s+(?:line\s+)?)?(?:\d+\s+)?remark\b)", re.IGNORECASE
@@ -51,7 +51,7 @@ def apply_ignores(report: FileReport, sources: Sequence[Source], settings: Setti
 
 
 def _ignores(source: Source) -> Iterator[Ignore]:
-    if "ppl:" not in source.text:
+    if not _IGNORE.search(source.text):
         return
     lines = source.lines
     code_lines = re.sub(_BLOCK_COMMENT, lambda comment: "\n" * comment[0].count("\n"), source.text).split("\n")
