@@ -1,3 +1,3 @@
 """AWS network ACLs and security groups."""
 
-SIGNATURE = r"\"(?:NetworkAcls|SecurityGroups)\"\s*:"
+SIGNATURE = r'"(?:NetworkAcls|NetworkAclId|SecurityGroups|IpPermissions|SecurityGroupRules|SecurityGroupRuleId)"\s*:'

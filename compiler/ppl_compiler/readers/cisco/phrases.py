@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cache, partial
 from typing import Literal, NamedTuple, cast
 
@@ -99,7 +99,12 @@ class Matcher:
     def _predefined(self, scope: Scope, name: str) -> Formula | None:
         """An ASA has a service object for each protocol, and others such as `tcp-ssh` and `icmp-echo`."""
         protocol, _, detail = name.partition("-")
-        details = {"tcp": names.PORTS, "udp": names.PORTS, "icmp": names.ICMP, "icmp6": names.ICMPV6}
+        details: dict[str, Container[str]] = {
+            "tcp": names.PORTS,
+            "udp": names.PORTS,
+            "icmp": names.ICMP,
+            "icmp6": names.ICMPV6,
+        }
         known = detail in details.get(protocol, ()) if detail else protocol in (*names.PROTOCOLS, "ip")
         return self.parser(scope)(f"{protocol} {detail}") if known and scope.role == "services" else None
 

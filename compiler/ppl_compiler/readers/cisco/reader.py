@@ -16,7 +16,7 @@ from ppl_compiler.readers.cisco.outline import AccessList, Binding, Entry, Outli
 from ppl_compiler.readers.cisco.phrases import EXAMPLE, IS_LATER_FRAGMENT, Matcher, Scope
 from ppl_compiler.readers.filters import DENY, PERMIT
 from ppl_compiler.readers.lines import MAX_PROBLEMS, parse_lines
-from ppl_solvers.formula import Atom, Formula, Maybe, all_of, any_of, atoms, between, equals, negate, rewrite
+from ppl_solvers.formula import Atom, Formula, Maybe, all_of, any_of, between, equals, negate, rewrite, variables
 
 _TRANSPORT_FIELDS = {f.SRC_PORT, f.DST_PORT, f.TCP_FLAGS, f.ICMP_TYPE, f.ICMP_CODE}
 _INACTIVE = re.compile(r"(?<!\S)(?<!group )(?<!object )inactive(?!\S)", re.IGNORECASE)
@@ -42,7 +42,7 @@ def read(source: Source, context: Context) -> RuleSet:
 
     rules.tables += tables.values()
     matches = (rule.match for table in rules.tables for rule in table.rules)
-    fragments = "fragments" in source.text.lower() and IS_LATER_FRAGMENT in atoms(*matches)
+    fragments = "fragments" in source.text.lower() and f.FRAGMENT in variables(*matches)
     for (name, version), table in tables.items():
         if fragments:
             table.rules = [rule._replace(match=_with_fragments(rule)) for rule in table.rules]
@@ -119,7 +119,7 @@ def _add_implicit_rules(table: Table, acl: AccessList, span: Span) -> None:
 
 
 def _with_fragments(rule: Rule) -> Formula:
-    """A later fragment has no transport header. A permit then goes by the rest of its match, and a deny never matches."""
+    """A later fragment has no transport header: a permit goes by the rest of its match, and a deny never matches."""
 
     def test(atom: Atom, _: bool) -> Formula:
         if isinstance(atom, Maybe) or atom.var not in _TRANSPORT_FIELDS:

@@ -1,3 +1,6 @@
 """Juniper firewall filters."""
 
-SIGNATURE = r"^[ \t]*(?:firewall\s*\{|set firewall )"
+SIGNATURE = (
+    r"^[ \t]*+(?:replace: *)?(?:firewall\s*\{|(?:\S+# )?set\s+(?:(?:groups|logical-systems) \S+ )?firewall\s"
+    r"|(?:filter\s+\S+\s*\{\s*(?:[\w-]+;\s*)*)?term\s+\S+\s*\{)"
+)

@@ -66,7 +66,7 @@ class _Layout:
         self.action = columns.index("action")
         self.numbering = next((name for name in _NUMBERINGS if name in columns), None)
         self.number = columns.index(self.numbering) if self.numbering else None
-        self.protocol = columns.index("protocol") if "protocol" in columns else None
+        self.protocol = columns.index("protocol") if "protocol" in columns else -1
         self.ports = [index for index, name in enumerate(columns) if name.endswith("_port")]
         self.converters = {
             index: cache(cells.MATCHES.get(name) or partial(cells.unknown_cell, name))
@@ -91,7 +91,7 @@ class _Layout:
         except ValueError as cause:
             raise _BadCell(row, index, cause) from None
         match = all_of(*found.values())
-        if not found.keys().isdisjoint(self.ports) and found.get(self.protocol) not in _WITH_PORTS:  # type: ignore[arg-type]
+        if not found.keys().isdisjoint(self.ports) and found.get(self.protocol, TRUE) not in _WITH_PORTS:
             match = all_of(match, filters.CARRIES_PORTS)
         return _Row(number, match, actions)
 
@@ -228,7 +228,9 @@ def _in_order(source: Source, name: str, rows: list[tuple[int, _Row]], numbering
 
 
 def _names_ipv6(source: Source, table: Table) -> bool:
-    return bool(re.search(r"::|(?::\w+){7}", source.text)) and f.IS_IPV6 in atoms(*(rule.match for rule in table.rules))
+    return bool(re.search(r"::|(?::\w+){7}", source.text)) and any(
+        atom == f.IS_IPV6 for atom in atoms(*(rule.match for rule in table.rules))
+    )
 
 
 def _cell_span(source: Source, number: int, error: _BadCell) -> Span:

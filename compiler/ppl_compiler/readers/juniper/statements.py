@@ -1,0 +1,116 @@
+"""A Junos configuration, in braces or in `set` form, as the list of its active statements."""
+
+import re
+from collections.abc import Iterator
+
+from ppl_compiler.model.source import BadInput, Problem, Source, Span
+
+Words = tuple[str, ...]
+Statement = tuple[int, Words]
+"""A line, and the whole path from the top of the configuration, as `set` writes it."""
+
+MAX_DEPTH = 50
+_WORD = re.compile(r'"(?:[^"\\]|\\.)*"|[\[\]]|[^\s\[\]]+')
+_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|/\*(?s:.*?)(?:\*/|\Z)|#.*')
+_PROMPT = re.compile(
+    r"^[ \t]*(?:\S*@\S+# ?(?=set |delete |deactivate |activate |insert |edit |top)|\S*@\S+[>#$%].*|\$ .*"
+    r"|\{(?:master|backup|primary|secondary|linecard)[\w:]*\}|---\(more.*?\)---)",
+    re.MULTILINE,
+)
+_STATEMENT = re.compile(r'(\s*+)((?:[^;{}"]++|"(?:[^"\\]|\\.)*+")*+)([;{}"]|\Z)')
+_EDIT = re.compile(r"^[ \t]*\[edit ?(.*)\][ \t]*$", re.MULTILINE)
+_COMMANDS = ("set", "delete", "deactivate", "activate", "insert", "edit", "top")
+_PARENTS = {"family": ("firewall",), "filter": ("firewall",), "prefix-list": ("policy-options",)}
+_MARKS = ("inactive:", "delete:", "replace:", "protect:", "active:")
+
+
+def statements(source: Source, name: str) -> list[Statement]:
+    """`name` is for a filter of which only the terms are shown."""
+    text = source.text
+    if "@" in text or "$ " in text or "---(" in text or re.search(r"\{\w+[:}]", text):
+        text = _PROMPT.sub("", text)
+    if "#" in text or "/*" in text:
+        text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    if re.search(r"(?mi)^[ \t]*set\s", text) and not re.search(r"(?m)\{[ \t]*$", text):
+        return _commands(source, text)
+    return list(_braces(source, _EDIT.sub("", text), name))
+
+
+def _words(text: str) -> Words:
+    return tuple(_WORD.findall(text) if '"' in text or "[" in text else text.split())
+
+
+def _braces(source: Source, text: str, name: str) -> Iterator[Statement]:
+    first = re.search(r"(?m)^.*[{;]", text)  # what stands above is a title
+    start = first.start() if first else 0
+    line = source.first_line + text.count("\n", 0, start)
+    path: Words | None = ()  # None inside what is inactive
+    outer: list[tuple[Words | None, int]] = []
+    for space, body, end in _STATEMENT.findall(text, start):
+        line += space.count("\n")
+        if end == "}" and outer and not body:
+            path = outer.pop()[0]
+        elif end in ("{", ";"):
+            words, inner = _words(body), path
+            while words and words[0] in _MARKS:
+                words, inner = words[1:], None if words[0] in _MARKS[:2] else inner
+            if words and inner == ():
+                inner = ("firewall", "filter", name) if words[0] == "term" else _PARENTS.get(words[0], ())
+            if inner is not None:
+                inner += words
+                if end == ";" or words[:1] in (("term",), ("filter",), ("prefix-list",)):
+                    yield line, inner
+            if end == "{":
+                outer.append((path, line))
+                path = inner
+                if len(outer) > MAX_DEPTH:
+                    raise _bad(source, line, f"braces nest over the limit of {MAX_DEPTH}", "check that each is closed")
+        elif end == '"':
+            raise _bad(source, line, "a quote is not closed", 'add the closing "')
+        elif end == "}":
+            raise _bad(
+                source, line, *(("; is missing", "end the statement") if body else ("unexpected }", "remove it"))
+            )
+        elif outer:
+            raise _bad(source, outer[-1][1], "this { is never closed: the text is cut short", "save all of it again")
+        line += body.count("\n")
+
+
+def _commands(source: Source, text: str) -> list[Statement]:
+    found: list[Statement] = []
+    inactive: set[Words] = set()
+    base: Words = ()
+    for line, command in enumerate(text.split("\n"), source.first_line):
+        if not (words := _words(command)):
+            continue
+        verb, path = words[0].lower(), base + words[1:]
+        if verb == "set":
+            found.append((line, path))
+        elif verb == "delete":
+            found = [statement for statement in found if statement[1][: len(path)] != path]
+        elif verb == "deactivate":
+            inactive.add(path)
+        elif verb == "activate":
+            inactive.discard(path)
+        elif verb == "insert" and path[-3:-1] in (("before", "term"), ("after", "term")):
+            found = _moved(found, path[:-3], (*path[:-4], path[-1]), path[-3] == "after")
+        elif verb in ("edit", "top"):
+            base = path if verb == "edit" else ()
+        elif edit := _EDIT.match(command):
+            base = _words(edit[1])
+        elif "firewall" in path[:1] and verb not in ("annotate", "protect", "show", "commit", "exit", "insert"):
+            raise _bad(source, line, f"cannot apply {verb}", f"the commands that are read are {', '.join(_COMMANDS)}")
+    for length in {len(path) for path in inactive}:
+        found = [statement for statement in found if statement[1][:length] not in inactive]
+    return found
+
+
+def _moved(found: list[Statement], term: Words, anchor: Words, after: bool) -> list[Statement]:
+    moved = [statement for statement in found if statement[1][: len(term)] == term]
+    rest = [statement for statement in found if statement[1][: len(term)] != term]
+    index = next((i + after for i, (_, words) in enumerate(rest) if words[: len(anchor)] == anchor), len(rest))
+    return rest[:index] + moved + rest[index:]
+
+
+def _bad(source: Source, line: int, message: str, hint: str) -> BadInput:
+    return BadInput(Problem(Span(source, line), message, hint))

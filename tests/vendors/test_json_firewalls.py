@@ -1,0 +1,79 @@
+import json
+
+import pytest
+
+from ppl_compiler.model.source import BadInput
+from tests.vendors.reading import read, verdict
+
+
+def dumped(value, format):
+    return read(json.dumps(value, indent=1), format)
+
+
+def network_acl(*entries):
+    usual = {"CidrBlock": "0.0.0.0/0", "Egress": False, "Protocol": "-1", "RuleAction": "deny"}
+    return dumped({"NetworkAcls": [{"NetworkAclId": "acl", "Entries": [usual | entry for entry in entries]}]}, "aws")
+
+
+def test_a_network_acl_goes_by_rule_number_and_direction():
+    rules = network_acl(
+        {"RuleNumber": 32767},
+        {"RuleNumber": 200, "RuleAction": "allow"},
+        {"RuleNumber": 100, "CidrBlock": "10.0.0.0/8", "Protocol": "6", "PortRange": {"From": 22, "To": 23}},
+        {"RuleNumber": 150, "Protocol": "1", "IcmpTypeCode": {"Type": 8, "Code": -1}},
+        {"RuleNumber": 100, "Egress": True, "CidrBlock": "10.0.0.0/8", "RuleAction": "allow"},
+    )
+    assert [rule.fixed for rule in rules.tables[0].rules] == [False, False, False, True]
+    assert [verdict(rules, src_ip="10.0.0.1", dst_port=port) for port in (23, 24)] == [False, True]
+    assert [verdict(rules, icmp_type=kind) for kind in (8, 0)] == [False, True]
+    assert not verdict(rules, src_ip="2001:db8::1")
+    assert verdict(rules, "acl-egress", dst_ip="10.0.0.1")
+    assert not verdict(rules, "acl-egress", src_ip="10.0.0.1")
+
+
+def test_bad_entries_are_reported_together():
+    with pytest.raises(BadInput, match=r"(?s)t.txt:7:6: 10.0.0.0.8 .*is not a rule action"):
+        network_acl({"RuleNumber": 1, "CidrBlock": "10.0.0.0.8"}, {"RuleNumber": 2, "RuleAction": "maybe"})
+
+
+def test_a_security_group_is_a_stateful_set():
+    permission = {"IpProtocol": "tcp", "FromPort": 80, "ToPort": 80, "Ipv6Ranges": [{"CidrIpv6": "::/0"}]}
+    permission["UserIdGroupPairs"] = [{"GroupId": "sg-2"}]
+    rules = dumped({"SecurityGroups": [{"GroupId": "sg-1", "IpPermissions": [permission]}], "NextToken": "x"}, "aws")
+    assert rules.tables[0].kind == "set"
+    assert [verdict(rules, src_ip="2001:db8::1"), verdict(rules), verdict(rules, dst_port=81)] == [True, None, False]
+    assert verdict(rules, "sg-1-egress", state="established")
+    assert [remark.subject.id for remark in rules.remarks] == ["NextToken", "sg-1-ingress:2"]
+
+
+def listed(ruleid, priority, action, **given):
+    fields = "dpid", "in_port", "dl_src", "dl_dst", "dl_type", "nw_src", "nw_dst", "nw_proto", "tp_src", "tp_dst"
+    flags = {f"any_{field}": not any(key.startswith(field) for key in given) for field in fields}
+    return {"ruleid": ruleid, "tp_dst": 0, **given, **flags, "priority": priority, "action": action}
+
+
+def test_floodlight_tries_the_lowest_priority_first_and_drops_the_rest():
+    rules = dumped(
+        [
+            listed(1, 5, "ALLOW", dl_type=2048, nw_src_prefix="10.0.0.0", nw_src_maskbits=8),
+            listed(2, 1, "DROP", dl_type=2048, nw_proto=6, tp_dst=22),
+        ],
+        "floodlight",
+    )
+    assert [verdict(rules, src_ip="10.0.0.1", dst_port=port) for port in (22, 23)] == [False, True]
+    assert not verdict(rules)
+
+
+def test_floodlight_puts_a_posted_rule_before_its_equals_and_ignores_a_port_without_a_protocol():
+    rules = dumped(
+        [{"src-ip": "10.0.0.0/8"}, {"src-ip": "10.0.0.1/32", "tp-dst": "22", "action": "deny"}], "floodlight"
+    )
+    assert [verdict(rules, src_ip=source) for source in ("10.0.0.1", "10.0.0.2")] == [False, True]
+    assert [remark.code for remark in rules.remarks] == ["suspicious-match"]
+
+
+def test_ryu_tries_the_highest_priority_first():
+    allow = {"rule_id": 1, "priority": 1, "dl_type": "IPv4", "nw_src": "10.0.0.0/255.0.0.0", "actions": "ALLOW"}
+    deny = allow | {"rule_id": 2, "priority": 9, "nw_proto": "UDP", "actions": "DENY"}
+    rules = dumped([{"access_control_list": [{"rules": [allow, deny]}], "switch_id": "01"}], "floodlight")
+    assert [verdict(rules, src_ip="10.0.0.1", protocol=name) for name in ("tcp", "udp")] == [True, False]
