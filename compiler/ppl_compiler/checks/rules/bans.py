@@ -1,0 +1,55 @@
+"""Denies of named sources that come too late to stop anything."""
+
+from collections.abc import Iterator
+
+from ppl_compiler.checks.rules.ways import FROM_OUTSIDE, OPENS, Test, Way, line_of, names, subject_of
+from ppl_compiler.encodings.steps import ACCEPTS, DENIES, Step
+from ppl_compiler.model.fields import SRC_IP, SRC_IP6
+from ppl_compiler.model.findings import Finding
+from ppl_solvers.overlap import encloses
+
+
+def ineffective_bans(live: list[list[Test]]) -> Iterator[Finding]:
+    for tests in live:
+        way, first = tests[0]
+        if first.decision != DENIES or not all(
+            step.decision == DENIES and step.rule and names(way, step.rule.match, SRC_IP, SRC_IP6) for _, step in tests
+        ):
+            continue
+        way.deadline.check()
+        if not any(_stops_some(way, step, [s for w, s in tests if w is way]) for way, step in tests):
+            yield from next(([finding] for test in tests if (finding := _let_in(*test))), ())
+
+
+def _stops_some(way: Way, ban: Step, own: list[Step]) -> bool:
+    """Whether the ban stops a new connection that its stage would otherwise let pass."""
+    box, direct = way.course.boxes[ban.position], True
+    for later in way.course.meeting(box, ban.position + 1, ban.stage.end):
+        if later.decision is None:
+            direct &= later.until == later.position + 1
+        elif later.decision != DENIES:
+            if way.falls_to(ban, later, own, [OPENS]):
+                return True
+        elif direct and later not in own and encloses(later.guard, box):
+            break
+    return False
+
+
+def _let_in(way: Way, ban: Step) -> Finding | None:
+    course = way.course
+    banned = [course.guard(ban), OPENS, FROM_OUTSIDE]
+    for earlier in course.meeting(course.boxes[ban.position], 0, ban.position):
+        accepts = earlier.decision == ACCEPTS and earlier.until > ban.position and line_of(earlier)
+        point = way.find(earlier, also=banned) if accepts else None
+        if point and (replayed := way.replay(point, [earlier], "delivered")):
+            own, opener = subject_of(ban, "comes too late"), subject_of(earlier, "accepts the banned source first")
+            return Finding(
+                "ineffective-ban",
+                f"{own.id} bans a source in vain: {opener.id} accepts it first, and the rest is denied anyway",
+                (own, opener),
+                replayed[0],
+                f"move it before {opener.id}",
+                cause=f"{opener.id} accepts these banned sources first",
+                extents=lambda: [way.extent(course.guard(ban))],
+            )
+    return None

@@ -1,0 +1,179 @@
+"""Dead rules: those that no packet gets to and matches, however the matches that are not modelled turn out."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+
+from ppl_compiler.checks.rules.ways import Line, Test, Way, line_of, subject_of
+from ppl_compiler.checks.rules.words import listing, verb
+from ppl_compiler.encodings.steps import Step, decision_of
+from ppl_compiler.model.actions import Program
+from ppl_compiler.model.findings import Finding, Subject
+from ppl_compiler.model.packets import show_packet
+from ppl_solvers.formula import TRUE, Point, possibly
+from ppl_solvers.overlap import encloses
+from ppl_solvers.search import Space
+from ppl_solvers.solver import Engine
+
+DEAD_CODES = ("shadowed-rule", "redundant-rule", "unmatchable-rule")
+
+_Cover = dict[Line, Step]
+_Among = Callable[[Step, Step], bool]
+"""Whether an earlier step may be in the cover of a dead one."""
+_Decided = tuple[Way, Point, Step]
+"""A packet, and the step that really decides it."""
+
+
+def dead_lines(lines: dict[Line, list[Test]], engine: Engine) -> dict[Line, list[Test]]:
+    def fires(way: Way, step: Step) -> bool:
+        way.deadline.check()
+        if engine == "auto":
+            return way.reaching(step) is not None
+        return way.space.find([way.course.guard(step)], way.course.keeping_from(step), engine) is not None
+
+    return {line: tests for line, tests in lines.items() if not any(fires(*test) for test in tests)}
+
+
+def dead_rules(dead: dict[Line, list[Test]]) -> Iterator[Finding]:
+    for tests in dead.values():
+        samples = {(way, step): way.space.find([way.course.guard(step)]) for way, step in tests}
+        matchable = {test: point for test, point in samples.items() if point is not None}
+        if not matchable:
+            yield _unmatchable(*tests[0])
+        elif finding := _covered(matchable):
+            yield finding
+
+
+def _unmatchable(way: Way, step: Step) -> Finding:
+    assert step.rule and step.table
+    name = step.rule.id
+    if way.program is None or Space(TRUE, {}, way.deadline).find([possibly(step.rule.match)]) is None:
+        why, cause = "its matches contradict each other", ""
+        hint = "correct the match that is wrong, or delete the rule"
+    else:
+        why = f"no packet that enters {step.table.name} fits it"
+        cause = f"no packet that enters {step.table.name} can match these rules"
+        hint = f"move it to a chain that sees this traffic, widen the jump to {step.table.name}, or delete it"
+    subjects = (subject_of(step, "matches no packet"),)
+    return Finding("unmatchable-rule", f"{name} can never match: {why}", subjects, hint=hint, cause=cause)
+
+
+def _decision(step: Step) -> Program | None:
+    assert step.rule
+    return decision_of(step.rule.actions) if step.decision is None else step.decision
+
+
+def _alike(earlier: Step, step: Step) -> bool:
+    return earlier.decision is not None and earlier.decision == _decision(step)
+
+
+def _covered(samples: dict[Test, Point]) -> Finding | None:
+    deciding = {test: point for test, point in samples.items() if _decision(test[1]) is not None}
+    cover = _cover(samples, _alike) if deciding else None
+    repeated = _decided(deciding, alike=True) if cover is not None else None
+    overruled = None if repeated else _decided(deciding, alike=False)
+    if not repeated:
+        cover = _cover(samples, lambda _, __: True)
+    assert cover is not None
+    (way, step), point = next(iter(samples.items()))
+    if overruled and step.table and step.table.kind == "set":
+        return None
+    way, point, decider = repeated or overruled or (way, point, way.course.blocker(point, step) or step)
+    part = "these packets" if len(cover) == 1 else "some of these packets"
+    blockers = [subject_of(earlier, f"{verb(earlier)} {part} first") for earlier in cover.values()]
+    own = subject_of(step, "never matches")
+    if len(blockers) == 1:
+        why = f"{blockers[0].id} {verb(*cover.values())}"
+    else:
+        why = f"{listing(blockers)} together take" if blockers else "the built-in rules take"
+    if overruled:
+        code, message = "shadowed-rule", f"{own.id} never takes effect: {why} all of its packets first"
+        move = "raise its priority above" if way.program is None else "move it before"
+        hint = f"{move} {blockers[0].id if blockers else 'them'} if it should apply; otherwise delete it"
+    else:
+        code, message = "redundant-rule", f"{own.id} is never reached: {why} all of its packets first"
+        hint = "delete it; nothing changes" if deciding else "move it up if it should run; otherwise delete it"
+    return Finding(
+        code,
+        message,
+        (own, *blockers),
+        way.witness(point, decider),
+        hint,
+        cause=f"{why} all packets of these rules first",
+        extents=lambda: [way.extent(way.course.guard(step)) for way, step in samples],
+        argument=lambda: _argument(own, samples, cover),
+    )
+
+
+def _decided(samples: dict[Test, Point], alike: bool) -> _Decided | None:
+    """A packet of the dead rule that really gets its decision, or another."""
+    for (way, step), sample in samples.items():
+        course = way.course
+
+        def fits(other: Step, step: Step = step) -> bool:
+            return other.decision is not None and other.until > step.position and _alike(other, step) == alike
+
+        first = next((o for o in course.fired(sample) if o.decision is not None and o.until > step.position), None)
+        if first and fits(first) and not first.unknown:
+            return way, sample, first
+        box = course.boxes[step.position]
+        earlier = list(course.meeting(box, 0, step.rank))
+        returns = any(other.decision is None and other.until > step.position for other in earlier)
+        later = course.meeting(box, step.position) if returns else ()
+        for other in chain(earlier, later):
+            if other.position >= step.stage.end:
+                break
+            if fits(other) and not other.unknown and (point := way.find(other, also=[course.guard(step)])):
+                return way, point, other
+    return None
+
+
+def _escape(samples: dict[Test, Point], among: _Among, used: dict[Step, None], via: Step | None = None) -> Point | None:
+    """A packet that gets to the dead rule when only steps `among` the earlier ones are there."""
+    for way, step in samples:
+        course = way.course
+        refute = course.keeping_from(step, lambda earlier: among(earlier, step), used=used)  # noqa: B023
+        if via:
+            # What gets through once one line is gone is a packet of that line, so those are tried first.
+            mine = via.position < len(course.steps) and course.steps[via.position] is via
+            if mine and (point := way.space.find([course.guard(step), course.guard(via)], refute)):
+                return point
+        if point := way.space.find([course.guard(step)], refute):
+            return point
+    return None
+
+
+def _only(lines: Callable[[Line], bool], among: _Among) -> _Among:
+    return lambda earlier, step: ((line := line_of(earlier)) is None or lines(line)) and among(earlier, step)
+
+
+def _cover(samples: dict[Test, Point], among: _Among) -> _Cover | None:
+    """A minimal set of lines that take all packets of the tests; a single line where one plainly does."""
+    (way, step), sample = next(iter(samples.items()))
+    own, box = line_of(step), way.course.boxes[step.position]
+    for earlier, _ in way.course.matches(sample):
+        if earlier.position >= step.rank:
+            break
+        line = line_of(earlier)
+        if line and line != own and earlier.until > step.position and among(earlier, step):
+            plain = encloses(earlier.guard, box) or earlier.guard == step.guard
+            if plain and len(samples) == 1 and way.course.taken(earlier, step.position) is earlier.guard:
+                return {line: earlier}
+    used: dict[Step, None] = {}
+    if _escape(samples, _only(lambda line: line != own, among), used):
+        return None
+    cover = {line: earlier for earlier in used if (line := line_of(earlier))}
+    for line in sorted(cover, key=lambda line: cover[line].position, reverse=True):
+        spared = cover.pop(line)
+        if _escape(samples, _only(cover.__contains__, among), {}, spared):
+            cover[line] = spared
+    return dict(sorted(cover.items(), key=lambda item: (item[1].position, item[0])))
+
+
+def _argument(own: Subject, samples: dict[Test, Point], cover: _Cover) -> list[str]:
+    paragraphs = [f"Each packet that {own.id} matches is taken by one of the other rules shown. None can be spared:"]
+    for line, earlier in cover.items():
+        others = _only(lambda other: other != line and other in cover, lambda _, __: True)  # noqa: B023
+        if point := _escape(samples, others, {}, earlier):
+            packet = ", ".join(f"{name}={value}" for name, value in show_packet(point).items())
+            paragraphs.append(f"Of these rules, only {line[0]} takes {packet}.")
+    return paragraphs
