@@ -25,8 +25,8 @@ class Box(NamedTuple):
 
     ingress: Program
     ports: tuple[str, ...] | None = None
-    egress: Program = ()
-    """Runs on each copy that is sent out, with `OUT_PORT` set."""
+    egress: Mapping[str, Program] = {}
+    """By port: runs on each copy that is sent out, with `OUT_PORT` set."""
     local: Program = ()
     """Runs on what the device takes for itself."""
 
@@ -170,7 +170,7 @@ class _Evaluator:
         if port not in (self.box.ports or ()):
             yield run.exit("black-hole", port, why=MISSING_PORT)
             return
-        for end in self.program(self.box.egress, run.set(OUT_PORT, port_value(port)), stack):
+        for end in self.program(self.box.egress.get(port, ()), run.set(OUT_PORT, port_value(port)), stack):
             yield _resume(run, end if end.status == "ended" else end.exit("delivered", port, next_hop))
 
     def table(self, table: Table, run: _Run, stack: _Stack) -> list[_Run]:

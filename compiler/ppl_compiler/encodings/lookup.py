@@ -1,0 +1,107 @@
+"""Divides all packets by what one table does with them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ppl_compiler.model import actions as a
+from ppl_compiler.model.actions import Program
+from ppl_compiler.model.survey import Survey
+from ppl_compiler.model.tables import Rule, Table
+from ppl_solvers.formula import Atom, Formula, Maybe, Var, atoms, equals, rewrite
+from ppl_solvers.sets import Set, Sets, union
+
+
+class Case(NamedTuple):
+    actions: Program
+    rule: Rule | None
+    """One of the rules with these actions; the very one, where rules are told apart."""
+    packets: Set
+
+
+class Division(NamedTuple):
+    """Disjoint cases, and the packets of none. `doubts` are variables that stand for what is not determined."""
+
+    cases: list[Case]
+    rest: Set
+    doubts: tuple[Var, ...]
+
+
+class Lookups:
+    def __init__(self, sets: Sets, survey: Survey, by_rule: bool) -> None:
+        self._sets, self._survey, self._by_rule = sets, survey, by_rule
+        self._known: dict[Table, list[Division]] = {}
+        self._doubts: list[Var] = []
+
+    def of(self, table: Table) -> list[Division]:
+        """The divisions that a packet meets in turn. A list has a new one after each rule that may let it go on."""
+        if table not in self._known:
+            self._known[table] = list(self._divisions(table))
+        return self._known[table]
+
+    def condition(self, formula: Formula) -> tuple[Set, tuple[Var, ...]]:
+        self._doubts = []
+        return self._match(formula), tuple(self._doubts)
+
+    def _divisions(self, table: Table) -> Iterator[Division]:
+        sets = self._sets
+        if table in self._survey.destinations:
+            cases = [Case(actions, None, sets.of(f)) for actions, f in self._survey.destinations[table].items()]
+            yield Division(cases, ~union([case.packets for case in cases], sets.nothing), ())
+        elif table.kind == "priority":
+            yield self._divide([list(level) for _, level in groupby(table.rules, lambda rule: rule.priority)])
+        else:
+            run: list[list[Rule]] = []
+            for rule in table.rules:
+                if rule.actions or self._by_rule:
+                    run.append([rule])
+                    if not _is_final(rule.actions):
+                        yield self._divide(run)
+                        run = []
+            if run:
+                yield self._divide(run)
+
+    def _divide(self, levels: Sequence[Sequence[Rule]]) -> Division:
+        """Each level takes what the earlier ones leave. Within a level, any rule that matches may win."""
+        sets, self._doubts = self._sets, []
+        won: dict[object, tuple[Rule, list[Set]]] = {}
+        rest = sets.everything
+        for level in levels:
+            rivals: dict[object, list[Set]] = {}
+            for rule in level:
+                key = rule if self._by_rule else (rule.actions, bool(rule.id))
+                won.setdefault(key, (rule, []))
+                rivals.setdefault(key, []).append(self._match(rule.match))
+            matches = {key: union(parts, sets.nothing) & rest for key, parts in rivals.items()}
+            taken = sets.nothing
+            contested: list[object] = []
+            for key, packets in matches.items():
+                if (shared := packets & taken).satisfiable():
+                    ousting = shared & self._doubt()
+                    for earlier in contested:
+                        won[earlier][1][-1] &= ~ousting
+                    packets = packets & ~shared | ousting
+                won[key][1].append(packets)
+                contested.append(key)
+                taken |= packets
+            rest &= ~taken
+        cases = [Case(rule.actions, rule, union(parts, sets.nothing)) for rule, parts in won.values()]
+        return Division([case for case in cases if case.packets.satisfiable()], rest, tuple(self._doubts))
+
+    def _match(self, formula: Formula) -> Set:
+        def doubt(atom: Atom, _: bool) -> Formula:
+            return self._new_doubt() if isinstance(atom, Maybe) else atom
+
+        unsure = self._survey.layout.unsure and any(isinstance(atom, Maybe) for atom in atoms(formula))
+        return self._sets.of(rewrite(formula, doubt) if unsure else formula)
+
+    def _doubt(self) -> Set:
+        return self._sets.of(self._new_doubt())
+
+    def _new_doubt(self) -> Formula:
+        self._doubts.append(self._sets.free(f"doubt {len(self._doubts)}", 1))
+        return equals(self._doubts[-1], 1)
+
+
+def _is_final(actions: Program) -> bool:
+    return bool(actions) and (actions[-1] in (a.ACCEPT, a.RETURN) or isinstance(actions[-1], a.End))

@@ -1,0 +1,25 @@
+"""The packet sets for a survey of devices."""
+
+from ppl_compiler.model import fields as f
+from ppl_compiler.model.settings import Settings
+from ppl_compiler.model.survey import Survey
+from ppl_solvers.sets import Sets
+from ppl_solvers.solver import new_solver
+
+# What is rewritten at every hop comes first, as that makes rewriting cheap; then what forwarding looks at.
+_FIRST = f.IN_PORT, f.OUT_PORT, f.TTL
+_ADDRESSES = f.ETH_TYPE, f.DST_IP, f.DST_IP6, f.SRC_IP, f.SRC_IP6, f.PROTOCOL, f.DST_PORT, f.SRC_PORT
+_NODES_PER_RULE, _FEWEST_NODES, _MOST_NODES = 1024, 2**23, 2**27
+
+
+def packet_sets(survey: Survey, settings: Settings) -> Sets:
+    """Add every other formula that will be needed to `survey.layout` first."""
+    survey.layout.add(f.WELL_FORMED)
+    scratch = sorted(survey.layout.variables - f.FIELDS.keys())
+    order = dict.fromkeys((*_FIRST, *scratch, *_ADDRESSES, *f.FIELDS))
+    capacity = min(max(survey.size * _NODES_PER_RULE, _FEWEST_NODES), _MOST_NODES if survey.size > 10**6 else 2**25)
+    if settings.engine == "auto":
+        return Sets(survey.layout, order, capacity)
+    from ppl_solvers.solved import SolvedSets
+
+    return SolvedSets(survey.layout, order, capacity, new_solver(settings.engine), settings.deadline)

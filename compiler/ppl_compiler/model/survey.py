@@ -1,0 +1,119 @@
+"""Collects every test and assignment that devices make, from which packet sets take their layout."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from ppl_compiler.model import actions as a
+from ppl_compiler.model.actions import Program, flatten
+from ppl_compiler.model.evaluate import Box, Picks
+from ppl_compiler.model.fields import FAMILIES, IN_PORT, IS_IP, OUT_PORT, TTL
+from ppl_compiler.model.tables import RoutingTable, Table
+from ppl_compiler.model.values import port_value
+from ppl_solvers.formula import Formula, In, Var, all_of, any_of, between, equals, within
+from ppl_solvers.layout import Layout
+from ppl_solvers.ranges import Range
+
+EXPIRING = between(TTL, 0, 1)
+
+
+class Survey:
+    def __init__(self, boxes: Iterable[Box] = ()) -> None:
+        self.layout = Layout()
+        self.written: set[Var] = set()
+        self.picked: set[Var] = set()
+        self.decrements = 0
+        self.size = 0
+        """How many rules there are."""
+        self.destinations: dict[Table, dict[Program, Formula]] = {}
+        """For each routing table, the packets that get each list of actions."""
+        self._tables: set[Table] = set()
+        self._port_fields = {IN_PORT, OUT_PORT}
+        for box in boxes:
+            self.add_box(box)
+
+    def add_box(self, box: Box) -> None:
+        for program in {box.ingress, box.local, *box.egress.values()}:
+            self.add_program(program)
+        values = [port_value(port) for port in box.ports or ()]
+        self.layout.add(*(equals(var, value) for var in self._port_fields for value in values if value <= var.top))
+
+    def add_program(self, program: Program) -> None:
+        layout = self.layout
+        for action in flatten(program):
+            match action:
+                case a.Output(Var() as field):
+                    self._port_fields.add(field)
+                    layout.bitwise(field)
+                case a.Output(str(port)):
+                    layout.add(equals(IN_PORT, port_value(port)))
+                case a.Set(field, value, mask):
+                    self.written.add(field)
+                    layout.add(equals(field, value & field.top))
+                    if mask & field.top != field.top:
+                        layout.bitwise(field)
+                case a.Copy(source, target, source_offset, target_offset, width):
+                    self.written.add(target)
+                    layout.alike(source, target) if source.width == target.width else layout.bitwise(source, target)
+                    if source_offset or target_offset or width not in (0, target.width):
+                        layout.bitwise(source, target)
+                case a.Pick(field, ranges):
+                    self.written.add(field)
+                    self.picked.add(field)
+                    layout.add(within(field, ranges))
+                case a.DecrementTtl():
+                    self.decrements += 1
+                case a.If(condition):
+                    layout.add(condition)
+                case a.Call(table) if table not in self._tables:
+                    self._add_table(table)
+
+    def _add_table(self, table: Table) -> None:
+        self._tables.add(table)
+        if isinstance(table, RoutingTable):
+            self.destinations[table] = _destinations(table)
+            self.layout.add(*self.destinations[table].values())
+            self.size += sum(map(len, table.routes.values()))
+        else:
+            self.layout.add(*(rule.match for rule in table.rules))
+            self.size += len(table.rules)
+        for program in table.programs():
+            self.add_program(program)
+
+    def count_ttl(self) -> None:
+        """Makes packet sets count the TTL down. That is costly, and only of use where something reads it."""
+        self.layout.bitwise(TTL)
+        self.layout.add(IS_IP)
+        self.written.add(TTL)
+
+    @cached_property
+    def picks(self) -> Picks:
+        """For each field that gets any value of a pool, one value of each kind that is told apart."""
+        return {var: self._kinds(var) for var in self.picked}
+
+    def _kinds(self, var: Var) -> list[int]:
+        if classes := self.layout.classes(var):
+            return classes.lowest
+        return sorted({bound for ranges in self.layout.tests[var] for low, high in ranges for bound in (low, high + 1)})
+
+
+def _destinations(table: RoutingTable) -> dict[Program, Formula]:
+    parts: dict[Program, list[Formula]] = defaultdict(list)
+    for version, (starts, winners) in table.runs.items():
+        family = FAMILIES[version]
+        groups: dict[int, tuple[Program, list[Range]]] = {}
+        ranges: list[Range] = []
+        previous = None
+        for start, end, route in zip(starts, [*starts[1:], family.dst.top + 1], winners, strict=True):
+            actions = route and route[3]
+            if actions is None:
+                pass
+            elif actions is previous:
+                ranges[-1] = (ranges[-1][0], end - 1)
+            else:
+                ranges = (groups.get(id(actions)) or groups.setdefault(id(actions), (actions, [])))[1]
+                ranges.append((start, end - 1))
+            previous = actions
+        for actions, ranges in groups.values():
+            parts[actions].append(all_of(family.test, In(family.dst, tuple(ranges))))
+    return {actions: any_of(*formulas) for actions, formulas in parts.items()}
