@@ -77,6 +77,14 @@ def test_the_time_limit_holds_for_code_that_ignores_it(write, body, kept):
     assert (done.returncode, answer["complete"], len(answer["findings"])) == (3, False, kept)
 
 
+def test_the_time_limit_ends_a_worker_and_keeps_the_other_files(write):
+    write("a.txt", CLEAN)
+    write("b.txt", CLEAN)
+    command = with_rule_check("time.sleep(60 if _[0].name == 'a' else 0)")
+    done = call(*command, ".", "--jobs", "2", "--timeout", "2", "--format", "json")
+    assert (done.returncode, done.stderr, len(json.loads(done.stdout)["findings"])) == (3, "", 1)
+
+
 @pytest.mark.parametrize("options", [(), ("--timeout", "50")])
 def test_an_interrupt_ends_it_quietly(write, options):
     write("r.txt", CLEAN)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ppl_compiler.api.inputs import StrPath, load, make_settings, split_names
+from ppl_compiler.api.repeats import without_repeats
 from ppl_compiler.checks.run import run_checks
-from ppl_compiler.model.findings import SEVERITIES, Finding, Subject
+from ppl_compiler.model.findings import SEVERITIES
 from ppl_compiler.model.report import CONFLICT_CODES, FileReport, Report
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.source import BadInput, Problem, did_you_mean
@@ -72,7 +73,7 @@ def check(
     excused = {name.lower() for name in (*names, *split_names(ignore_policies))}
     if write_baseline:
         reports = _write_baseline(write_baseline, reports)
-    reports = _without_repeats([_excuse(report, excused) for report in reports])
+    reports = without_repeats([_excuse(report, excused) for report in reports])
     return Report(tuple(map(_without_idle_diagnosis, reports)), tuple(problems.values()))
 
 
@@ -112,10 +113,21 @@ def _outcomes(files: Sequence[str], job: _Job, jobs: int) -> Iterator[FileReport
         yield from (_check_file(job, file) for file in files)
         return
     from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import active_children
 
     task = partial(_check_in_worker, job._replace(settings=job.settings._replace(jobs=1)))
+    not_ours = set(active_children())
     with ProcessPoolExecutor(min(jobs, len(files))) as pool:
-        yield from pool.map(task, files, chunksize=len(files) // (jobs * 8) + 1)
+        pending = deque((file, pool.submit(task, file)) for file in files)
+        try:
+            while pending:
+                yield pending[0][1].result()
+                pending.popleft()
+        except Undecided as limit:  # from the command's timer, as a worker has overrun
+            for file, future in pending:
+                yield future.result() if future.done() else FileReport(file, limits=(str(limit),))
+            for worker in set(active_children()) - not_ours:
+                worker.kill()
 
 
 def _check_in_worker(job: _Job, path: str) -> FileReport | BadInput:
@@ -155,35 +167,6 @@ def _require_policies(names: list[str], reports: list[FileReport]) -> None:
 def _excuse(report: FileReport, policies: set[str]) -> FileReport:
     unchecked = (u._replace(undecided=False) if u.subject.id.lower() in policies else u for u in report.unchecked)
     return report._replace(unchecked=tuple(unchecked))
-
-
-def _without_repeats(reports: list[FileReport]) -> list[FileReport]:
-    """What several files find in one that they share is said once. An ignore is unused only if all leave it so."""
-    if len(reports) < 2:
-        return reports
-    readers = Counter(source for report in reports for source in set(report.sources))
-    unused = Counter(_identity(f) for report in reports for f in report.findings if f.code == "unused-ignore")
-    seen: set[Hashable] = set()
-
-    def is_news(finding: Finding) -> bool:
-        if finding.code == "unused-ignore" and unused[_identity(finding)] < readers[_place(finding.subjects[0])[0]]:
-            return False
-        return not finding.subjects or _identity(finding) not in seen
-
-    kept = []
-    for report in reports:
-        unchecked = tuple(u for u in report.unchecked if (_place(u.subject), u.reason, u.undecided) not in seen)
-        kept.append(report._replace(findings=tuple(filter(is_news, report.findings)), unchecked=unchecked))
-        seen.update(map(_identity, report.findings), ((_place(u.subject), u.reason, u.undecided) for u in unchecked))
-    return kept
-
-
-def _identity(finding: Finding) -> Hashable:
-    return finding.code, finding.message, *map(_place, finding.subjects)
-
-
-def _place(subject: Subject) -> tuple[str, int]:
-    return os.path.realpath(subject.span.file), subject.span.line
 
 
 def _without_idle_diagnosis(report: FileReport) -> FileReport:

@@ -29,11 +29,13 @@ def run(argv: Sequence[str], own_process: bool = False) -> int:
     from ppl_compiler.model.source import BadInput, Problem
     from ppl_solvers.budget import Undecided
 
+    format = "text"
     try:
         try:
             command, args = commands.parse(argv)
+            format = getattr(args, "format", format)
             if own_process and getattr(args, "timeout", None):
-                watchdog.start(args.timeout, getattr(args, "format", "text"))
+                watchdog.start(args.timeout, format)
             code: int = command.run(args)
             return code
         finally:
@@ -45,7 +47,7 @@ def run(argv: Sequence[str], own_process: bool = False) -> int:
         output.show_problems(error.problems)
         return BAD_INPUT
     except (Undecided, MemoryError) as limit:
-        print(f"undecided: {str(limit) or 'the memory ran out'}", file=sys.stderr)
+        watchdog.show_undecided(str(limit) or "the memory ran out", format)
         return UNDECIDED
     except KeyboardInterrupt:
         return INTERRUPTED

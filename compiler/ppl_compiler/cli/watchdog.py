@@ -4,11 +4,13 @@ Soon after the deadline a signal raises `Undecided`, which keeps what was found.
 the work runs in a child process, which the parent ends if that fails too.
 """
 
+import json
 import os
 import signal
 import sys
 from typing import NoReturn
 
+from ppl_compiler.reports.style import printable
 from ppl_solvers.budget import Undecided
 
 SIGNAL_AFTER, KILL_AFTER = 0.25, 2.0
@@ -39,6 +41,14 @@ def stop() -> None:
         os.write(_to_parent.pop(), b".")
 
 
+def show_undecided(reason: str, format: str) -> None:
+    """For a limit that left no answer at all."""
+    if format == "json":
+        empty = {"version": 1, "complete": False, "findings": [], "unchecked": [], "limits": [reason]}
+        print(json.dumps(empty), flush=True)
+    print(f"undecided: {printable(reason)}", file=sys.stderr, flush=True)
+
+
 def _give_up(*_: object) -> None:
     raise Undecided(_REASON)
 
@@ -53,7 +63,5 @@ def _supervise(child: int, pipe: int, seconds: float, format: str) -> NoReturn:
         os._exit(code if code >= 0 else 128 - code)
     os.kill(child, signal.SIGKILL)
     os.waitpid(child, 0)
-    if format == "json":
-        print('{"version": 1, "complete": false, "findings": [], "unchecked": []}', flush=True)
-    print(f"undecided: {_REASON}", file=sys.stderr, flush=True)
+    show_undecided(_REASON, format)
     os._exit(3)

@@ -7,7 +7,7 @@ from ppl_compiler.model.findings import Finding
 from ppl_compiler.model.topology import Link, Topology
 from ppl_compiler.reports.json import Json
 
-_SPACING = 72
+_SPACING, _WIDER_THAN_HIGH = 72, 2
 _WORK = 100_000_000  # pairs of nodes to push apart, over all rounds
 
 
@@ -69,7 +69,8 @@ def _link_names(link: Link) -> set[str]:
 
 
 def _lying_flat(points: list[complex]) -> list[tuple[int, int]]:
-    """Turns points about their centre, at 0, so that they spread most from left to right."""
+    """Turns points about their centre, at 0, so that they spread most from left to right, the first on the left."""
     axis = sum(point * point for point in points) ** 0.5 or 1
-    turned = (point * abs(axis) / axis for point in points)
-    return [(round(point.real), round(point.imag)) for point in turned]
+    turned = [point * abs(axis) / axis for point in points]
+    stretch = -_WIDER_THAN_HIGH if turned[0].real > 0 else _WIDER_THAN_HIGH
+    return [(round(point.real * stretch), round(point.imag)) for point in turned]

@@ -134,13 +134,23 @@ def hop_lines(sent: Fields, hops: Sequence[Hop], style: Style = PLAIN, whole: bo
     places = [hop_place(hop) for hop in hops]
     width = max(map(len, places), default=0)
     for number, (hop, place, changes) in enumerate(zip(hops, places, hop_changes(sent, hops), strict=True), 1):
-        rules = "" if whole else _listed([f"{rule.id} ({rule.span})" for rule in hop.rules], MOST_ITEMS)
+        rules = "" if whole else _cited(hop.rules)
         lines.append(printable(f"     {number:2}. {place:{width}}  {rules}").rstrip())
         for rule in hop.rules if whole else ():
             text = excerpt(rule.span.source.line(rule.span.line), rule.span.column)[0].strip()
             lines.append(f"         {style('frame', f'{rule.span} |')} {text}")
         lines += [f"         {style('changed', f'* {change}')}" for change in changes]
     return lines
+
+
+def _cited(rules: Sequence[Subject]) -> str:
+    places = _places([rule.span for rule in rules])
+    return _listed([f"{rule.id} ({place})" for rule, place in zip(rules, places, strict=True)], MOST_ITEMS)
+
+
+def _places(spans: Sequence[Span]) -> list[str]:
+    """A file is named only where it changes."""
+    return [f"line {s.line}" if index and spans[index - 1].file == s.file else str(s) for index, s in enumerate(spans)]
 
 
 def hop_place(hop: Hop) -> str:
@@ -194,12 +204,12 @@ def _unchecked_lines(unchecked: Sequence[Unchecked], style: Style) -> list[str]:
     ]
     if lines:
         lines.append(_labelled("help", "to accept that a policy stays unchecked, pass its name to --ignore", style))
-    places: dict[str, list[str]] = {}
+    places: dict[str, list[Span]] = {}
     for item in unchecked:
         if not item.undecided:
-            places.setdefault(item.reason, []).append(str(item.subject.span))
+            places.setdefault(item.reason, []).append(item.subject.span)
     for reason in sorted(places, key=lambda reason: -len(places[reason]))[:MOST_ITEMS]:
-        lines.append(style("note", "unchecked") + printable(f": {reason} ({_listed(places[reason], 3)})"))
+        lines.append(style("note", "unchecked") + printable(f": {reason} ({_listed(_places(places[reason]), 3)})"))
     if len(places) > MOST_ITEMS:
         lines.append(f"... and {counted(len(places) - MOST_ITEMS, 'more reason')}; --format json lists all")
     return lines

@@ -45,7 +45,7 @@ class Key(NamedTuple):
 class Baseline(NamedTuple):
     path: str
     counts: Counter[Key]
-    """The findings without extents."""
+    """A copy of a known fault is a new one."""
     traffic: dict[tuple[Key, str, str], list[Formula]]
 
     @classmethod
@@ -66,8 +66,7 @@ class Baseline(NamedTuple):
 
     def _add(self, entry: dict[str, Any]) -> None:
         key = Key(entry["file"], entry["code"], tuple(entry["subjects"]))
-        if "extents" not in entry:
-            self.counts[key] += 1
+        self.counts[key] += 1
         for extent in entry.get("extents", ()):
             self.traffic.setdefault((key, extent["start"], extent["end"]), []).append(from_stored(extent["traffic"]))
 
@@ -78,8 +77,8 @@ class Baseline(NamedTuple):
         def is_known(finding: Finding) -> bool:
             extents = finding.extents() if finding.extents else []
             key = _key(file, finding, extents)
-            if extents:
-                return all(self._covers(key, extent, settings) for extent in extents)
+            if not all(self._covers(key, extent, settings) for extent in extents):
+                return False
             unspent[key] -= 1
             return unspent[key] >= 0
 
