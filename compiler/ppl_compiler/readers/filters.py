@@ -1,6 +1,7 @@
 """What the readers of first-match packet filters share: verdicts, common matches, and the finished rule set."""
 
 from collections.abc import Iterable, Iterator
+from socket import AF_INET, inet_pton
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import ACCEPT, DROP, Call, If, Program
@@ -8,7 +9,21 @@ from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadValue, did_you_mean
 from ppl_compiler.model.tables import Table
 from ppl_compiler.model.values import parse_addresses, parse_number
-from ppl_solvers.formula import TRUE, Formula, In, Maybe, Var, all_of, any_of, atoms, conjuncts, masked, one_of, within
+from ppl_solvers.formula import (
+    TRUE,
+    And,
+    Formula,
+    In,
+    Maybe,
+    Var,
+    all_of,
+    any_of,
+    atoms,
+    conjuncts,
+    masked,
+    one_of,
+    within,
+)
 from ppl_solvers.ranges import Range
 
 PERMIT: Program = (ACCEPT,)
@@ -19,6 +34,7 @@ PORT_FIELDS = f.SRC_PORT, f.DST_PORT
 PORT_PROTOCOLS = f.TCP, f.UDP, f.SCTP
 CARRIES_PORTS = one_of(f.PROTOCOL, PORT_PROTOCOLS)
 IS_KNOWN_CONNECTION = one_of(f.STATE, (f.ESTABLISHED, f.RELATED))
+HOST_BITS = {str(length): (1 << 32 - length) - 1 for length in range(1, 33)}
 DSCP_NAMES = {
     "default": 0, "be": 0, "ef": 46,
     **{f"cs{group}": group * 8 for group in range(8)},
@@ -31,8 +47,28 @@ def is_blanked(address: str) -> bool:
     return ("x" in address or "X" in address) and not address.strip("0123456789abcdefABCDEFxX.:/")
 
 
+def ipv4_block(side: int, address: str, host_bits: int | None) -> In | None:
+    """The short cut for what big lists are made of, a plain IPv4 prefix. None for anything else."""
+    if host_bits is None:
+        return None
+    try:
+        last = int.from_bytes(inet_pton(AF_INET, address)) | host_bits
+    except (OSError, ValueError):
+        return None
+    return tuple.__new__(In, (ADDRESS_FIELDS[4][side], ((last ^ host_bits, last),)))
+
+
+def ipv4_prefix(side: int, text: str) -> Formula | None:
+    """`prefix_match` for a plain IPv4 prefix, and None for anything else."""
+    address, slash, length = text.partition("/")
+    block = ipv4_block(side, address, HOST_BITS.get(length) if slash else 0)
+    return And((f.IS_IPV4, block)) if block else None
+
+
 def prefix_match(side: int, text: str) -> Formula:
     """The packets, of its own IP version, whose source or destination is in a prefix."""
+    if plain := ipv4_prefix(side, text):
+        return plain
     if is_blanked(text):
         return Maybe(f"the blanked address {text}")
     version, value, mask = parse_addresses(text)

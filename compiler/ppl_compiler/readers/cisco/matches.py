@@ -4,17 +4,42 @@ from functools import cache
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.source import BadValue, did_you_mean
-from ppl_compiler.model.values import ADDRESS_BITS, TCP_FLAG_NAMES, parse_address, parse_addresses, parse_number
+from ppl_compiler.model.values import (
+    ADDRESS_BITS,
+    TCP_FLAG_NAMES,
+    parse_address,
+    parse_addresses,
+    parse_number,
+    show_address,
+)
 from ppl_compiler.readers import filters
 from ppl_compiler.readers.cisco import names
 from ppl_compiler.readers.filters import ADDRESS_FIELDS, named_number
-from ppl_solvers.formula import TRUE, Formula, Maybe, Var, all_of, any_of, between, equals, masked, negate, one_of
+from ppl_solvers.formula import (
+    TRUE,
+    And,
+    Formula,
+    Maybe,
+    Var,
+    all_of,
+    any_of,
+    between,
+    conjuncts,
+    equals,
+    masked,
+    negate,
+    one_of,
+)
 
 ALL_ONES = 0xFFFFFFFF
 OPTIONS = (
     "established", "fragments", "log", "log-input", "dscp", "precedence", "time-range", "eq", "range", "host", "any",
     "inactive",
 )  # fmt: skip
+_HOST_BITS = {
+    wildcards: {show_address(bits if wildcards else bits ^ ALL_ONES, 32): bits for bits in filters.HOST_BITS.values()}
+    for wildcards in (False, True)
+}
 _mask = cache(parse_address)
 
 
@@ -28,6 +53,8 @@ def of_version(list_version: int | None, version: int, test: Formula, text: str)
 
 
 def prefix(list_version: int | None, side: int, text: str) -> Formula:
+    if list_version != 6 and (plain := filters.ipv4_prefix(side, text)):
+        return conjuncts(plain)[1] if list_version else plain
     if filters.is_blanked(text):
         return Maybe(f"the blanked address {text}")
     version, value, mask = parse_addresses(text.replace(" ", ""))
@@ -36,6 +63,9 @@ def prefix(list_version: int | None, side: int, text: str) -> Formula:
 
 def network(list_version: int | None, side: int, wildcards: bool, text: str) -> Formula:
     """An address and its wildcard or netmask."""
+    address, _, second = text.partition(" ")
+    if list_version != 6 and (block := filters.ipv4_block(side, address, _HOST_BITS[wildcards].get(second))):
+        return block if list_version else And((f.IS_IPV4, block))
     address, *_, second = text.replace(",", " ").split()
     if filters.is_blanked(address) or filters.is_blanked(second):
         return Maybe(f"the blanked address {address}")
@@ -86,6 +116,8 @@ def compared(var: Var, operator: str, text: str) -> Formula:
         for word in text.split()
     ]
     match operator, values:
+        case "eq", [value]:
+            return equals(var, value)
         case "eq", _:
             return one_of(var, values)
         case "neq", _:

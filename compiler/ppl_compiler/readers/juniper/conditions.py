@@ -178,6 +178,8 @@ def _span(text: str, known: dict[str, int], top: int, what: str) -> list[Range]:
 
 def _longest_match(var: Var, entries: list[tuple[Prefix, bool]]) -> Formula:
     """The longest prefix that holds an address decides, by whether it is excepted. Without one there is no match."""
+    if len(entries) == 1 and isinstance(only := entries[0][0], Addresses) and not entries[0][1]:
+        return masked(var, only.value, only.mask)
     known = [(item, excepted) for item, excepted in entries if isinstance(item, Addresses)]
     if not any(excepted for _, excepted in entries):
         match = filters.union([masked(var, item.value, item.mask) for item, _ in known])

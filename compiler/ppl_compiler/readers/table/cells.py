@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Program
@@ -43,6 +43,7 @@ def column_of(heading: str) -> str | None:
     return match.lastgroup if match else None
 
 
+@cache
 def verdict(text: str) -> Program:
     if text.lower() not in VERDICTS:
         hint = did_you_mean(text, VERDICTS) or "write accept or deny"
@@ -78,8 +79,14 @@ def _address(side: int, text: str) -> Formula:
     return all_of(f.FAMILIES[version].test, between(filters.ADDRESS_FIELDS[version][side], *span))
 
 
+def _address_cell(side: int, text: str) -> Formula:
+    return filters.ipv4_prefix(side, text) or _cell(partial(_address, side), text)
+
+
 def _ports(side: int, text: str) -> Formula:
     var = filters.PORT_FIELDS[side]
+    if len(text) < 5 and text.isdecimal():
+        return equals(var, int(text))
     ends = [filters.named_number(end, _SERVICES, var.top, "port") for end in _ENDS.split(text.lstrip("<>="), 1)]
     low, high = filters.checked_range(ends[0], ends[-1], text)
     limits = {">": (low + 1, var.top), ">=": (low, var.top), "<": (0, high - 1), "<=": (0, high)}
@@ -100,9 +107,9 @@ def unknown_cell(heading: str, text: str) -> Formula:
 
 MATCHES: dict[str, Callable[[str], Formula]] = {
     "protocol": partial(_cell, _protocol),
-    "src_ip": partial(_cell, partial(_address, SOURCE)),
+    "src_ip": partial(_address_cell, SOURCE),
     "src_port": partial(_port_cell, SOURCE),
-    "dst_ip": partial(_cell, partial(_address, DESTINATION)),
+    "dst_ip": partial(_address_cell, DESTINATION),
     "dst_port": partial(_port_cell, DESTINATION),
 }
 """In the order of a table without a header."""

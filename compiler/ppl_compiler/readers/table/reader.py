@@ -76,7 +76,6 @@ class _Layout:
         self.needed = 1 + max(i for i, name in enumerate(columns) if name in cells.MATCHES or name == "action")
 
     def __call__(self, row: list[str]) -> _Row:
-        row += [""] * (len(self.columns) - len(row))
         found = {}
         index = self.number or 0
         try:
@@ -103,6 +102,14 @@ class _Rows:
         self.ways = [(cut, layout) for cut in _CUTS for layout in layouts]
         self.last, self.headed = self.ways[0], headed
 
+    def like_the_last(self, line: str) -> _Row | None:
+        cut, layout = self.last
+        row = cut(line)
+        try:
+            return layout(row) if len(row) == len(layout.columns) else None
+        except _BadCell:
+            return None
+
     def __call__(self, line: str) -> _Row:
         errors = []
         for way in (self.last, *self.ways):
@@ -113,7 +120,7 @@ class _Rows:
             try:
                 extra = len(layout.columns)
                 surplus = len(row) > extra and cut in _CUTS[-2:] and not (self.headed and layout.needed < extra)
-                result = layout(row)
+                result = layout(row + [""] * (extra - len(row)))
                 if surplus:
                     raise _BadCell(row, extra, BadValue(f"unexpected {row[extra]}", "start a comment with #"))
             except _BadCell as error:
@@ -134,7 +141,9 @@ def read(source: Source, context: Context) -> RuleSet:
     problems: list[Problem] = []
     for number, line in _records(source):
         try:
-            if (not found or "ction" in line.lower()) and (columns := _header(line)):
+            if found and line[:1].isalnum() and (row := rows.like_the_last(line)):
+                found.append((number, row))
+            elif (not found or "ction" in line.lower()) and (columns := _header(line)):
                 rows = _rows_under(columns, line)
             elif line.lstrip(' \t"').startswith(("#", "//")) or not line.strip(' \t,;|"-=+:'):
                 continue
@@ -163,12 +172,10 @@ def read(source: Source, context: Context) -> RuleSet:
 def _records(source: Source) -> list[tuple[int, str]]:
     """The numbered lines. A spreadsheet's quoted cell may hold line breaks, and its lines are joined."""
     text = source.text
-    if '"' in text:
-
-        def join(cell: re.Match[str]) -> str:
-            return cell[0].replace("\n", "\0")
-
-        text = re.sub(r'(?m)^[ \t]*#.*|(?:^|(?<=[,;\t]))"(?:[^"]|"")*+"(?=[,;\t]|$)', join, text)
+    if '"' not in text:
+        return list(enumerate(text.split("\n"), source.first_line))
+    comment_or_cell = r'(?m)^[ \t]*#.*|(?:^|(?<=[,;\t]))"(?:[^"]|"")*+"(?=[,;\t]|$)'
+    text = re.sub(comment_or_cell, lambda found: found[0].replace("\n", "\0"), text)
     records, number = [], source.first_line
     for line in text.split("\n"):
         records.append((number, line.replace("\0", " ")))
