@@ -1,3 +1,7 @@
 """nftables, as text and as JSON."""
 
-SIGNATURE = r"^[ \t]*(?:table\s+\w+[^\n=]*\{|flush ruleset|add (?:table|chain|rule) )|\"nftables\"\s*:"
+SIGNATURE = (
+    r"^[ \t]*(?:table[ \t]+(?:(?:ip6?|inet|arp|bridge|netdev)[ \t]+[\w$\"]|[\w.-]+[ \t]*\{)|flush[ \t]+ruleset"
+    r"|(?:(?:sudo[ \t]+)?(?:\S*/)?nft[ \t]+['\"]?)?(?:add|create|insert|flush)[ \t]+(?:table|chain|rule|ruleset|element)\b"
+    r"|#![ \t]*\S*/nft\b|include[ \t]+\"[^\"\n]*nft[^\"\n]*\")|\"nftables\"\s*:"
+)

@@ -1,0 +1,250 @@
+"""The rules of one table as matches and programs."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from ppl_compiler.model import fields as f
+from ppl_compiler.model.actions import ACCEPT, DROP, RETURN, Call, Choose, If, Program, unknown
+from ppl_compiler.model.source import BadValue, did_you_mean
+from ppl_compiler.model.tables import Table
+from ppl_compiler.model.values import parse_number
+from ppl_compiler.readers.netfilter import conntrack, matches
+from ppl_compiler.readers.nftables.effects import assignment, reads_packet, translation
+from ppl_compiler.readers.nftables.matching import compare, guard_of, key_of, keys_of, member, plain_match, settled
+from ppl_compiler.readers.nftables.objects import among
+from ppl_compiler.readers.nftables.selectors import HEADERS
+from ppl_compiler.readers.nftables.syntax import Node, elements, is_set, parse, show
+from ppl_solvers.formula import FALSE, TRUE, And, Formula, In, Maybe, all_of, any_of, conjuncts, negate
+
+_SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "not": "!"}
+_VERDICTS: dict[str, Program] = {"accept": (ACCEPT,), "drop": (DROP,), "return": (RETURN,), "continue": ()}
+_LIMIT = re.compile(r"limit rate (over |until )?(\d+) ?/ ?(\w+)(?: burst (\d+) ?packets)?")
+_VERSIONS = {"ip": 4, "ip6": 6}
+_ROOM = Maybe("room in the set that it adds to")
+
+
+class Contents(NamedTuple):
+    """A set's keys, each with what it maps to."""
+
+    elements: Mapping[Node, Node]
+    changing: bool = False
+
+
+class Step(NamedTuple):
+    """One statement: the rule goes on only if all the tests hold."""
+
+    tests: tuple[Formula, ...]
+    program: Program = ()
+    final: bool = False
+    needs: tuple[In, ...] = ()
+    """The IP version and protocol to which it ties the rule."""
+
+
+class Lowering:
+    def __init__(self, family: str, chains: Mapping[str, Table], sets: Mapping[str, Contents]) -> None:
+        self.version, self.chains, self.sets = _VERSIONS.get(family), chains, sets
+        self._steps: dict[Node, Step] = {}
+        self._needs: dict[tuple[In, ...], None] = {}
+
+    def rule(self, text: str) -> tuple[Formula, Program]:
+        steps = [self._steps.get(node) or self._step(node) for node in parse(text)]
+        tests: list[Formula] = []
+        needs: tuple[In, ...] = ()
+        program: Program = ()
+        for step in reversed(steps):
+            if step.program:
+                if step.final and step is not steps[-1]:
+                    raise BadValue("a statement follows the verdict, and has no effect", "put the verdict last")
+                program = step.program + ((If(all_of(*tests), program),) if tests and program else program)
+                tests = []
+            if program or step.tests != (_ROOM,):
+                tests[:0] = step.tests
+            needs += step.needs
+        if needs not in self._needs:
+            self._check(needs)
+        match = And(tuple(dict.fromkeys(tests))) if len(tests) > 2 and FALSE not in tests else all_of(*tests)
+        return settled(match) if "th " in text else match, program
+
+    def _check(self, needs: tuple[In, ...]) -> None:
+        own = (f.FAMILIES[self.version].test,) if self.version else ()
+        tied = {need for need in (*needs, *own) if isinstance(need, In)}
+        if len({need.var for need in tied}) < len(tied):
+            hint = "a rule reads one IP version, which its table must have, and one transport protocol"
+            raise BadValue("the rule names conflicting protocols", hint)
+        self._needs[needs] = None
+
+    def _step(self, node: Node) -> Step:
+        test, program = self._statement(node)
+        needs: tuple[In, ...] = ()
+        if node[0] in ("match", "vmap") and node[1][0] == "field" and (header := node[1][1].partition(" ")[0]):
+            needs = _NEEDS.get(header, ()) if "option" not in node[1][1] else ()
+        final = node[0] in ("verdict", "reject", "nat", "own_nat") and node[1] != "jump"
+        step = self._steps[node] = Step(conjuncts(test), program, final, needs)
+        return step
+
+    def _statement(self, node: Node) -> tuple[Formula, Program]:
+        match node:
+            case ("match", left, sign, right):
+                plain = sign is None and type(right) is str and plain_match(left, right)
+                return plain or all_of(guard_of(left), self._match(left, _SIGNS.get(sign, sign), right)), ()
+            case ("verdict", *_):
+                return TRUE, self._verdict(node)
+            case ("vmap", key, source):
+                return self._lookup(key, source, self._verdict)
+            case ("reject", text):
+                return _rejects(text), (DROP,)
+            case ("assign", text, given):
+                target = key_of(("field", text))
+                test, program = self._given(given, lambda value: assignment(target, value))
+                return all_of(HEADERS.get(text.split()[0], TRUE) if "option" not in text else TRUE, test), program
+            case ("nat", text, address, port, flags):
+                return self._nat(text.split(), address, port, flags or "")
+            case ("own_nat", word, port, _):
+                return self._given(port, lambda value: translation(word, self.version, None, value))
+            case ("limit", text):
+                return _limit(show(text)), ()
+            case ("update", verb, name, body):
+                self._contents(name)
+                if re.search(r"\b(limit\s+rate|ct\s+count|quota)\b", body):
+                    return Maybe(show(node)), ()
+                return TRUE if verb == "delete" else _ROOM, ()
+            case ("update", _):
+                return _ROOM, ()
+            case ("stateful", text, _) if text.startswith("counter"):
+                return TRUE, ()
+            case ("stateful", text, *_) if not text.startswith("synproxy"):
+                return Maybe(re.sub(r" used \w+ ?\w*bytes", "", show(node))), ()
+            case ("other", "notrack"):
+                return TRUE, conntrack.NOTRACK
+            case ("other", text) if text.split()[:2] == ["xt", "match"]:
+                return Maybe(show(text)), ()
+        text = "queue" if node[0] == "queue" else show(node)
+        return HEADERS["tcp"] if text.startswith("synproxy") else TRUE, (unknown(f"{text} is not modelled"),)
+
+    def _match(self, left: Node, sign: str | None, right: Node) -> Formula:
+        if not is_set(right) and right[0] != "@":
+            return compare(left, sign, right)
+        if sign not in (None, "==", "!="):
+            raise BadValue(f"{sign} cannot compare with a set", "use == or !=")
+        contents = self._contents(right)
+        if not contents.changing:
+            return member(left, list(contents.elements), sign == "!=")
+        guess = Maybe(f"{show(left)} {show(right)} (its content can change)")
+        return negate(guess) if sign == "!=" else guess
+
+    def _contents(self, word: str) -> Contents:
+        if is_set(word):
+            items = list(elements(word))
+            if not items:
+                raise BadValue("the set is empty", "put an element between the braces")
+            return Contents({key: data for key, data, _ in items}, any(limited for _, _, limited in items))
+        if word[0] == "{":
+            return Contents({}, changing=True)
+        if word[0] != "@" or word[1:] not in self.sets:
+            raise BadValue(f"{word} is not a set of this table", did_you_mean(word, self.sets) or "declare it")
+        return self.sets[word[1:]]
+
+    def _verdict(self, node: Node) -> Program:
+        if not node or node[0] != "verdict":
+            raise BadValue("an element of the verdict map has no verdict", "write each as: 22 : accept")
+        if len(node) == 2:
+            return _VERDICTS[node[1]]
+        name = node[2].strip('"')
+        if name not in self.chains:
+            raise BadValue(f"{name} is not a chain of this table", did_you_mean(name, self.chains) or "declare it")
+        if self.chains[name].default:
+            raise BadValue(f"{name} is a base chain, which cannot be jumped to", "jump to a chain without a hook")
+        return (Call(self.chains[name]), RETURN) if node[1] == "goto" else (Call(self.chains[name]),)
+
+    def _given(self, given: Node, use: Callable[[Node], Program]) -> tuple[Formula, Program]:
+        if given and given[0] == "lookup":
+            return self._lookup(given[1], given[2], use)
+        return guard_of(given) if reads_packet(given) else TRUE, use(given)
+
+    def _lookup(self, key: Node, source: str, use: Callable[[Node], Program]) -> tuple[Formula, Program]:
+        """A packet whose key is not in the map fails the rule."""
+        contents = self._contents(source)
+        groups: dict[Node, list[Node]] = {}
+        for element, data in contents.elements.items():
+            if data is None:
+                raise BadValue(f"{show(element)} is mapped to nothing", "write each element as KEY : VALUE")
+            if element != "*":
+                groups.setdefault(data, []).append(element)
+        programs = [use(data) for data in groups]
+        rest = [use(contents.elements["*"])] if "*" in contents.elements else []
+        text = f"{show(key)} map {show(source)}"
+        if contents.changing:
+            other = (unknown(f"the content of {show(source)} can change"),)
+            return all_of(guard_of(key), Maybe(text)), _any([*programs, *rest, other])
+        if not all(part.selector.read for part in keys_of(key)):
+            sure = rest or _covers(key, list(contents.elements))
+            return all_of(guard_of(key), TRUE if sure else Maybe(text)), _any(programs + rest)
+        tests = [member(key, group) for group in groups.values()]
+        listed = member(key, [element for group in groups.values() for element in group])
+        program = _switch(tests, programs) if tests else ()
+        if rest:
+            return guard_of(key), (If(listed, program, rest[0]),)
+        return all_of(guard_of(key), listed), program
+
+    def _nat(self, words: Sequence[str], address: Node, port: Node, flags: str) -> tuple[Formula, Program]:
+        if not address and not port:
+            raise BadValue(f"{words[0]} needs an address or a port", f"write: {words[0]} to 192.0.2.1")
+        version = next((_VERSIONS[word] for word in words if word in _VERSIONS), self.version)
+        if version is None and address:
+            mapped = self._contents(address[2]).elements.values() if address[0] == "lookup" else [address]
+            version = 6 if any(":" in show(value) for value in mapped if value) else 4
+        if "prefix" in words or "netmap" in flags:
+            test, program = TRUE, _any([(unknown(f"{words[0]} of a whole prefix is not modelled"),)])
+        elif port and port[0] == "lookup":
+            test, program = self._given(port, lambda value: translation(words[0], version, address, value))
+        else:
+            test, program = self._given(address, lambda value: translation(words[0], version, value, port))
+        return all_of(f.FAMILIES[version].test if version else TRUE, test), program
+
+
+_NEEDS = {
+    header: tuple(part for part in conjuncts(guard)[-1:] if isinstance(part, In))
+    for header, guard in HEADERS.items()
+    if header != "arp"
+}
+
+
+def _switch(tests: Sequence[Formula], programs: Sequence[Program]) -> Program:
+    """Runs the program of the one test that holds. A balanced tree, as a map may have thousands of targets."""
+    if len(tests) == 1:
+        return programs[0]
+    half = len(tests) // 2
+    first, second = _switch(tests[:half], programs[:half]), _switch(tests[half:], programs[half:])
+    return first if first == second else (If(any_of(*tests[:half]), first, second),)
+
+
+def _any(programs: Sequence[Program]) -> Program:
+    distinct = tuple(dict.fromkeys(programs))
+    return distinct[0] if len(distinct) == 1 else (Choose(distinct),)
+
+
+def _covers(key: Node, keys: Sequence[Node]) -> bool:
+    """Whether the keys list every value of a number generator or hash."""
+    found = re.search(r"mod (\d+)(?: seed \w+)?(?: offset (\d+))?$", show(key))
+    if not found or key[0] != "field":
+        return False
+    first = int(found[2] or 0)
+    number = key_of(("field", "mark"))
+    missing = number.among(keys, negated=True)
+    return isinstance(missing, In) and all(high < first or low >= first + int(found[1]) for low, high in missing.ranges)
+
+
+def _rejects(text: str) -> Formula:
+    """A reply of one protocol ties the rule to it."""
+    kind = [*text.split(), "", ""][2]
+    return {"tcp": HEADERS["tcp"], "icmp": f.IS_IPV4, "icmpv6": f.IS_IPV6}.get(kind, TRUE)
+
+
+def _limit(text: str) -> Formula:
+    found = _LIMIT.fullmatch(text)
+    if not found:
+        return Maybe(text)
+    unit = among(found[3], tuple(matches.SECONDS), "unit of time")
+    under = matches.limit(parse_number(found[2], 2**64, "rate"), unit, int(found[4] or 0) or 5)
+    return negate(under) if found[1] == "over " else under
