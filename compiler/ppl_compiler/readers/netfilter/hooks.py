@@ -82,7 +82,7 @@ class _Assembly:
 
     def __init__(self, survey: Survey, bases: Sequence[BaseChain]) -> None:
         self.survey = survey
-        self.bases = sorted(reversed(bases), key=lambda base: base.place)  # of equals, the last added runs first
+        self.bases = sorted(bases, key=lambda base: base.place, reverse=True)[::-1]  # of equals, the newest first
         self.translates = not survey.written.isdisjoint(conntrack.TRANSLATED.values())
 
     def read(self, bases: Iterable[BaseChain]) -> set[Var]:
