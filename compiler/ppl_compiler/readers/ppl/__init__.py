@@ -1,3 +1,16 @@
 """The Path-based Policy Language."""
 
-SIGNATURE = r"^[ \t]*(?:define\s+\w+\s+[^=\s]|include\s+\"[^\"]*\"\s*;|default\s+deny\s*;|\w+\s+\w+\s*\{\s*[<*])"
+_NAME = r'(?:[\w.@+/-]++|"[^"\n]*+")'
+_KINDS = (
+    "node|middlebox|host|link|ports|topology|zone|path|addresses|service|class|sequence|user|group|policy_maker|value"
+    "|traffic|flows|routes|firewall|slice|nat|balancer|tunnel"
+)
+_STATEMENTS = (
+    rf"define\s++(?:{_KINDS})\b\s*+[^=\s]",  # nftables has `define name = value`
+    r'include\s*+"[^"\n]*+"(?<!\.nft")(?<!\.conf")[ \t]*+;',
+    r"default\s++deny\s*+;",
+    rf"{_NAME}\s++overrides\s++{_NAME}\s*+[,;]",
+    rf"assert\s++{_NAME}\s[^;]{{1,2000}}+;",
+    rf"{_NAME}\s++{_NAME}\s*+\{{[^{{}};]{{1,2000}}+\}}\s*+\{{",
+)
+SIGNATURE = rf"(?:^|\*/)[ \t]*+(?:{'|'.join(_STATEMENTS)})"

@@ -1,0 +1,85 @@
+"""Flow tables, routing tables and firewalls, inline or from files."""
+
+from collections.abc import Sequence
+
+from ppl_compiler.model.document import Binding, Firewall
+from ppl_compiler.model.source import BadInput, Source, did_you_mean
+from ppl_compiler.model.tables import RuleSet
+from ppl_compiler.readers import FIREWALL_FORMATS, FLOW_FORMATS, ROUTE_FORMATS, Context, detect, read_rules
+from ppl_compiler.readers.ppl.names import Names, each
+from ppl_compiler.readers.ppl.network import node_of, note_port, place_of
+from ppl_compiler.readers.ppl.syntax import Statement, Tree, Word, bad, inline_source
+
+
+def _sources(names: Names, table: Tree | Word) -> list[Source]:
+    return [inline_source(table)] if isinstance(table, Word) else each(names.file, table.children)
+
+
+def define_forwarding(names: Names, statement: Statement, context: Context) -> None:
+    word, table, *switch = statement.parts
+    node, forwarding = node_of(names, word), names.document.forwarding
+    if node.kind == "host":
+        raise bad(word, f"{node.name} is a host, and hosts do not forward", "make it a node with `define node`")
+    if node.name in forwarding:
+        raise bad(word, f"{node.name} already has {forwarding[node.name].kind}", 'join files with from "a", "b"')
+    context = context._replace(name=node.name, switch=switch[0].name if any(switch) else None)
+    try:
+        sources = _sources(names, table)
+        source = sources[0] if len(sources) == 1 else Source(sources[0].path, "\n".join(s.text for s in sources))
+        formats: Sequence[str] = ROUTE_FORMATS
+        if statement.kind == "flows":
+            formats = [detect(source, FLOW_FORMATS) or FLOW_FORMATS[0]]
+        forwarding[node.name] = read_rules(source, formats, context)
+    except BadInput:
+        names.lost_ports.add(node.name)
+        raise
+    _note_ports(names, node.name, forwarding[node.name])
+
+
+def _note_ports(names: Names, node: str, rules: RuleSet) -> None:
+    for port in (*rules.ports, *rules.addresses, *(attachment.port for attachment in rules.attachments)):
+        note_port(names, node, port)
+
+
+def read_firewall(names: Names, statement: Statement, context: Context) -> Firewall:
+    """The firewall without its bindings, whose ports can be told only once all tables are read."""
+    word, table, chain, bindings = statement.parts
+    nodes = [binding.children[0].split_port()[0] for binding in bindings.children] if bindings else []
+    nodes = [names.places.declared[node.key].name for node in nodes if node in names.places]
+    try:
+        names.firewalls.declare(word, "firewall")
+        source, *ipsets = _sources(names, table)
+        for ipset, named in zip(ipsets, table.children[1:] if ipsets else (), strict=True):
+            if not any(line.lstrip().startswith(("create ", "add ", "Name:")) for line in ipset.lines):
+                raise bad(named, f"{named.name} holds no ipsets", "give each rule file a `define firewall` of its own")
+        rules = read_rules(source, FIREWALL_FORMATS, Context(word.name, (*context.ipsets, *ipsets)))
+    except BadInput:
+        names.lost_ports.update(nodes)
+        raise
+    for node in nodes:
+        _note_ports(names, node, rules)
+    return Firewall(rules, statement.span, chain=_chain(rules, chain) if chain else None)
+
+
+def _chain(rules: RuleSet, word: Word) -> str:
+    entries = list(rules.entries)
+    for entry in sorted(entries, key=lambda entry: entry != word.name):
+        if entry.lower() == word.key:
+            return entry
+    hint = did_you_mean(word.name, entries) or f"it has {', '.join(entries) or 'none'}"
+    raise bad(word, f"{rules.name} has no chain or list {word.name} that packets can start in", hint)
+
+
+def bind_firewall(names: Names, statement: Statement, firewall: Firewall | None) -> None:
+    def binding(tree: Tree) -> Binding:
+        word, direction = tree.children
+        place = place_of(names, word)
+        if direction is None:
+            return Binding(place)
+        if place.port is None:
+            raise bad(word, "a direction needs a port", f"write {word.text}:PORT, or leave the direction out")
+        return Binding(place, direction.children[0].key)
+
+    bindings = each(binding, statement.parts[-1].children) if statement.parts[-1] else []
+    if firewall:
+        names.document.firewalls.append(firewall._replace(bindings=tuple(dict.fromkeys(bindings))))
