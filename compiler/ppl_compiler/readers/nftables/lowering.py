@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ppl_compiler.model import fields as f
@@ -11,9 +12,9 @@ from ppl_compiler.model.tables import Table
 from ppl_compiler.model.values import parse_number
 from ppl_compiler.readers.netfilter import conntrack, matches
 from ppl_compiler.readers.nftables.effects import assignment, reads_packet, translation
-from ppl_compiler.readers.nftables.matching import compare, guard_of, key_of, keys_of, member, plain_match, settled
+from ppl_compiler.readers.nftables.matching import compare, guard_of, is_plain, key_of, keys_of, member, settled
 from ppl_compiler.readers.nftables.objects import among
-from ppl_compiler.readers.nftables.selectors import HEADERS
+from ppl_compiler.readers.nftables.selectors import HEADERS, NotModelled
 from ppl_compiler.readers.nftables.syntax import Node, elements, is_set, parse, show
 from ppl_solvers.formula import FALSE, TRUE, And, Formula, In, Maybe, all_of, any_of, conjuncts, negate
 
@@ -45,25 +46,26 @@ class Lowering:
     def __init__(self, family: str, chains: Mapping[str, Table], sets: Mapping[str, Contents]) -> None:
         self.version, self.chains, self.sets = _VERSIONS.get(family), chains, sets
         self._steps: dict[Node, Step] = {}
-        self._needs: dict[tuple[In, ...], None] = {}
+        self._checked: set[tuple[In, ...]] = set()
 
     def rule(self, text: str) -> tuple[Formula, Program]:
         steps = [self._steps.get(node) or self._step(node) for node in parse(text)]
-        tests: list[Formula] = []
+        tests: tuple[Formula, ...] = ()
         needs: tuple[In, ...] = ()
         program: Program = ()
-        for step in reversed(steps):
-            if step.program:
-                if step.final and step is not steps[-1]:
+        for index, (asked, done, final, tied) in enumerate(reversed(steps)):
+            if done:
+                if final and index:
                     raise BadValue("a statement follows the verdict, and has no effect", "put the verdict last")
-                program = step.program + ((If(all_of(*tests), program),) if tests and program else program)
-                tests = []
-            if program or step.tests != (_ROOM,):
-                tests[:0] = step.tests
-            needs += step.needs
-        if needs not in self._needs:
+                program = done + ((If(all_of(*tests), program),) if tests and program else program)
+                tests = ()
+            if program or asked != (_ROOM,):
+                tests = asked + tests
+            needs += tied
+        if needs not in self._checked:
             self._check(needs)
-        match = And(tuple(dict.fromkeys(tests))) if len(tests) > 2 and FALSE not in tests else all_of(*tests)
+        distinct = dict.fromkeys(tests)
+        match = And(tuple(distinct)) if len(distinct) > 1 and FALSE not in distinct else all_of(*distinct)
         return settled(match) if "th " in text else match, program
 
     def _check(self, needs: tuple[In, ...]) -> None:
@@ -72,13 +74,16 @@ class Lowering:
         if len({need.var for need in tied}) < len(tied):
             hint = "a rule reads one IP version, which its table must have, and one transport protocol"
             raise BadValue("the rule names conflicting protocols", hint)
-        self._needs[needs] = None
+        self._checked.add(needs)
 
     def _step(self, node: Node) -> Step:
+        if node[0] == "match" and node[2] is None and type(word := node[3]) is str and word[0].isdigit():
+            try:
+                return _plain_matcher(node[1])(word)
+            except NotModelled:
+                pass
         test, program = self._statement(node)
-        needs: tuple[In, ...] = ()
-        if node[0] in ("match", "vmap") and node[1][0] == "field" and (header := node[1][1].partition(" ")[0]):
-            needs = _NEEDS.get(header, ()) if "option" not in node[1][1] else ()
+        needs = _needs(node[1]) if node[0] in ("match", "vmap") else ()
         final = node[0] in ("verdict", "reject", "nat", "own_nat") and node[1] != "jump"
         step = self._steps[node] = Step(conjuncts(test), program, final, needs)
         return step
@@ -86,8 +91,7 @@ class Lowering:
     def _statement(self, node: Node) -> tuple[Formula, Program]:
         match node:
             case ("match", left, sign, right):
-                plain = sign is None and type(right) is str and plain_match(left, right)
-                return plain or all_of(guard_of(left), self._match(left, _SIGNS.get(sign, sign), right)), ()
+                return all_of(guard_of(left), self._match(left, _SIGNS.get(sign, sign), right)), ()
             case ("verdict", *_):
                 return TRUE, self._verdict(node)
             case ("vmap", key, source):
@@ -194,20 +198,38 @@ class Lowering:
         if version is None and address:
             mapped = self._contents(address[2]).elements.values() if address[0] == "lookup" else [address]
             version = 6 if any(":" in show(value) for value in mapped if value) else 4
+        program: Program
         if "prefix" in words or "netmap" in flags:
-            test, program = TRUE, _any([(unknown(f"{words[0]} of a whole prefix is not modelled"),)])
-        elif port and port[0] == "lookup":
-            test, program = self._given(port, lambda value: translation(words[0], version, address, value))
+            test, program = TRUE, (unknown(f"{words[0]} of a whole prefix is not modelled"),)
         else:
-            test, program = self._given(address, lambda value: translation(words[0], version, value, port))
+
+            def to(host: Node) -> Program:
+                return self._given(port, lambda number: translation(words[0], version, host, number))[1]
+
+            test, program = self._given(address, to)
+            test = all_of(test, self._given(port, lambda _: ())[0])
         return all_of(f.FAMILIES[version].test if version else TRUE, test), program
 
 
-_NEEDS = {
-    header: tuple(part for part in conjuncts(guard)[-1:] if isinstance(part, In))
-    for header, guard in HEADERS.items()
-    if header != "arp"
-}
+def _needs(left: Node) -> tuple[In, ...]:
+    header = left[1].partition(" ")[0] if left[0] == "field" and "option" not in left[1] else ""
+    return tuple(part for part in conjuncts(HEADERS.get(header, TRUE))[-1:] if isinstance(part, In))
+
+
+@lru_cache(maxsize=256)
+def _plain_matcher(left: Node) -> Callable[[str], Step]:
+    """A short cut for what fills big rule sets: a whole field against one address or number."""
+    found, needs = keys_of(left)[0].selector, _needs(left)
+    guards, var, read = conjuncts(found.guard), found.var, found.read
+    if left[0] != "field" or not var or not read or not is_plain(key_of(left)):
+        raise NotModelled
+    everything = (0, var.top)
+
+    def step(word: str) -> Step:
+        values = read(word)
+        return Step(guards if values == everything else (*guards, In(var, (values,))), (), False, needs)
+
+    return step
 
 
 def _switch(tests: Sequence[Formula], programs: Sequence[Program]) -> Program:

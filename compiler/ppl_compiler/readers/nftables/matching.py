@@ -19,7 +19,6 @@ from ppl_solvers.formula import (
     Or,
     all_of,
     any_of,
-    between,
     conjuncts,
     masked,
     negate,
@@ -205,17 +204,11 @@ def compare(left: Node, sign: str | None, right: Node) -> Formula:
     return key.test(merge([(low, high)]), f"{key.text} {sign} {value}")
 
 
-def plain_match(left: Node, word: str) -> Formula | None:
-    """A short cut for the commonest match: a whole field against one word, with its guard."""
-    if left[0] != "field":
-        return None
-    guard, var, read, _, _, flags, offset = key_of(left).selector
-    if not var or not read or flags or offset or var in _ORIGINAL or left[1][:2] == "th" or not word[0].isdigit():
-        return None
-    try:
-        return all_of(guard, between(var, *read(word)))
-    except NotModelled:
-        return None
+def is_plain(key: Key) -> bool:
+    """Whether a match on one value is no more than a range of one variable."""
+    found = key.selector
+    special = found.flags or found.offset or found.var in _ORIGINAL or key.text.startswith("th ")
+    return found.var is not None and key.mask == found.var.top and not key.flip and not special
 
 
 def _status(key: Key, sign: str | None, right: Node) -> Formula:

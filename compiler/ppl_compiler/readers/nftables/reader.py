@@ -5,14 +5,14 @@ from collections import Counter
 from typing import cast
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import ACCEPT, DROP, Call
+from ppl_compiler.model.actions import ACCEPT, DROP, Call, Set
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span
 from ppl_compiler.model.tables import Hook, Rule, RuleSet, Table
 from ppl_compiler.model.values import port_value
 from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import MAX_PROBLEMS
-from ppl_compiler.readers.netfilter import hooks
+from ppl_compiler.readers.netfilter import conntrack, hooks
 from ppl_compiler.readers.nftables.commands import Session, located
 from ppl_compiler.readers.nftables.lowering import Contents, Lowering
 from ppl_compiler.readers.nftables.objects import Chain, NamedSet, NftTable
@@ -45,6 +45,7 @@ def read(source: Source, context: Context) -> RuleSet:
         tables += chains.values()
         for name, chain in table.chains.items():
             if chain.hook:
+                problems += _misplaced_nat(chain, chains[name])
                 bases.append((chain.order, _base(chain, chains[name], table.family)))
     if problems:
         problems.sort(key=lambda problem: (problem.span.file, problem.span.line) if problem.span else ("", 0))
@@ -117,6 +118,16 @@ def _contents(named: NamedSet, updated: bool, problems: list[Problem]) -> Conten
         except ValueError as error:
             problems.append(located(span, error))
     return Contents(held, changing or (not held and "constant" not in named.flags))
+
+
+def _misplaced_nat(chain: Chain, table: Table) -> list[Problem]:
+    if chain.type == "nat":
+        return []
+    marks = [Set(var, 1) for var in conntrack.TRANSLATED.values()]
+    rules = (rule for rule in table.rules if len(rule.actions) > 1 and rule.actions[-2] in marks)
+    return [
+        Problem(rule.span, f"NAT cannot work in a {chain.type} chain", "give the chain: type nat") for rule in rules
+    ]
 
 
 def _base(chain: Chain, table: Table, family: str) -> hooks.BaseChain:
