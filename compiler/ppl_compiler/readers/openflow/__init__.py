@@ -1,3 +1,3 @@
-"""Flow tables as ovs-ofctl reads and dumps them."""
+"""Flow tables and groups as ovs-ofctl reads and dumps them."""
 
-SIGNATURE = r"\bactions?="
+SIGNATURE = r"(?<![\"\w-])actions?=|^[ \t]*(?:(?:NX|OFP)ST_(?:FLOW|GROUP_DESC) reply|group_id=\d)|add-flow .*actions?="

@@ -1,0 +1,91 @@
+"""Flows and groups in a file for ovs-ofctl, in its dumps, or in a script of its commands."""
+
+import re
+from collections.abc import Iterator
+
+from ppl_compiler.model.source import BadValue, Source, Span
+from ppl_compiler.model.tables import RuleSet
+from ppl_compiler.readers import Context
+from ppl_compiler.readers.lines import parse_lines
+from ppl_compiler.readers.openflow.flows import Flow, Group
+from ppl_compiler.readers.openflow.switch import Switch, rule_set
+from ppl_compiler.readers.openflow.syntax import parse_line
+
+EXAMPLE = "a flow looks like: priority=100,ip,nw_dst=10.0.0.0/8,actions=output:2"
+_PLAIN = re.compile(r"[ \t]*(?:priority|cookie|table|duration|in_port)=")
+_OPTIONS = r"(?:\s+(?:-[OFt]\s+\S+|-\S+))*"
+_COMMAND = re.compile(
+    rf"\b(?:ovs-ofctl|ovs-appctl|dpctl){_OPTIONS}\s+(?P<verb>[\w/-]+){_OPTIONS}(?:\s+(?P<switch>[^\s|>]+))?{_OPTIONS}"
+    r"\s*(?P<quote>['\"]?)(?P<entry>.*?)(?P=quote)[\s;]*$"
+)
+_SECTION = re.compile(r"\*\*\* (\S+) -+\s*$")
+_NO_ENTRY = re.compile(r"\s*(?:#|//|$|(?:NX|OFP)ST_\w+ reply|\S*(?: \S+\])?[$#%>](?:\s|$)|(?:sudo +)?ovs-vsctl )")
+_COMMENT = re.compile(r'((?:[^"#]++|"[^"]*")*+)#')
+_CHANGES = re.compile(r"(?:del|mod|replace|insert|remove)-(?:flow|group|bucket)s?")
+
+
+def read(source: Source, context: Context) -> RuleSet:
+    text = _Text(source)
+    for number, entry in parse_lines(source, text.entries(), text.parse, EXAMPLE):
+        text.switch().add(entry, Span(source, number))
+    return rule_set(text.switches, "openflow", source, context)
+
+
+class _Text:
+    """Keeps track of which switch the lines are about."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.switches: dict[str, Switch] = {}
+        self.current = ""
+        self.refused = ""
+
+    def switch(self) -> Switch:
+        if self.current not in self.switches:
+            self.switches[self.current] = Switch()
+        return self.switches[self.current]
+
+    def select(self, name: str) -> None:
+        if "" in self.switches:  # the lines so far named no switch
+            self.switches[name] = self.switches.pop("")
+        self.current = name
+        self.switch()
+
+    def parse(self, line: str) -> Flow | Group:
+        if self.refused:
+            verb, self.refused = self.refused, ""
+            raise BadValue(f"{verb} cannot be followed here", "run the script, and check what dump-flows prints")
+        return parse_line(line)
+
+    def entries(self) -> Iterator[tuple[int, str]]:
+        """Each flow or group, with blanks in place of a command before it so that the columns stay."""
+        started = False
+        for number, line in enumerate(self.source.text.split("\n"), self.source.first_line):
+            if _PLAIN.match(line):
+                started = True
+            elif command := _COMMAND.search(line):
+                if not (line := self.follow(command)):
+                    continue
+            elif section := _SECTION.match(line):
+                self.select(section[1])
+                continue
+            elif _NO_ENTRY.match(line) or not (started := started or re.search(r"\w=", line) is not None):
+                continue
+            yield number, code[1] if "#" in line and (code := _COMMENT.match(line)) else line
+
+    def follow(self, command: re.Match[str]) -> str:
+        """The entry that the command adds, if any."""
+        verb, entry = command["verb"], command["entry"]
+        adds = verb in ("add-flow", "add-group")
+        if command.string.lstrip().startswith(("#", "//")) and "dump-" not in verb:
+            return ""
+        if command["switch"] and (adds or "dump-flows" in verb or verb == "dump-groups"):
+            if "dpctl" in command[0] and adds and "=" in command["switch"]:
+                return command.string[command.start("switch") :].strip("'\" ").rjust(len(command.string))
+            self.select(command["switch"])
+        if _CHANGES.fullmatch(verb):
+            known = self.switches.get(command["switch"] or "")
+            if known and (known.flows or known.groups):
+                self.refused = verb
+                return command.string
+        return entry.replace('\\"', '"').rjust(command.end("entry")) if adds else ""

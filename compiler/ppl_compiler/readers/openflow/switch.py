@@ -1,0 +1,232 @@
+"""A switch's flows and groups, and the rule set that they lower to."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from operator import attrgetter
+
+from ppl_compiler.model import fields as f
+from ppl_compiler.model.actions import Assume, End, Program, flatten, unknown
+from ppl_compiler.model.findings import Finding, Subject, Unchecked
+from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean
+from ppl_compiler.model.tables import Rule, RuleSet
+from ppl_compiler.model.values import port_name
+from ppl_compiler.readers import Context
+from ppl_compiler.readers.openflow import matches
+from ppl_compiler.readers.openflow.conjunctions import Conjunctions
+from ppl_compiler.readers.openflow.fields import CONJ_ID, IP_FRAG, VIRTUAL_PORTS
+from ppl_compiler.readers.openflow.flows import Flow, FlowKey, Group, Match, Op, Ops, TableId, nested
+from ppl_compiler.readers.openflow.headers import STACK_FULL
+from ppl_compiler.readers.openflow.lowering import Lowering, survey
+from ppl_solvers.formula import TRUE, Formula, Maybe, all_of, atoms
+
+INTERNAL_TABLE = 254
+_PORTED = tuple((f.PROTOCOL, protocol, 0xFF) for protocol in (f.TCP, f.UDP, f.SCTP))
+Entry = tuple[int, Flow, Span]
+"""A flow with its ordinal and its place."""
+
+
+class Switch:
+    """Takes changes as a switch does."""
+
+    def __init__(self) -> None:
+        self.flows: dict[FlowKey, Entry] = {}
+        self.groups: dict[int, tuple[Group, Span]] = {}
+        self.added = 0
+
+    def add(self, entry: Flow | Group, span: Span) -> None:
+        if isinstance(entry, Group):
+            self.groups[entry.id] = entry, span
+        elif entry.table != INTERNAL_TABLE:
+            self.added += 1
+            self.flows[entry[:3]] = self.added, entry, span
+
+    def delete_group(self, id: int) -> None:
+        """The flows that use it go too."""
+        self.groups.pop(id, None)
+        use = Op("group", (id,))
+        self.flows = {key: entry for key, entry in self.flows.items() if use not in nested(entry[1].actions)}
+
+
+def rule_set(switches: Mapping[str, Switch], format: str, source: Source, context: Context) -> RuleSet:
+    """That of the switch which the context names. A file by itself may hold several, which are then kept apart."""
+    if len(switches) <= 1:
+        return Pipeline(next(iter(switches.values()), Switch()), context.name, format, source).rules
+    if context.switch is not None:
+        return Pipeline(switches[_named(context.switch, switches, source)], context.name, format, source).rules
+    whole = RuleSet(context.name, "flows", format, source, [], packets=f.IS_WHOLE)
+    for name, switch in switches.items():
+        part = Pipeline(switch, name, format, source).rules
+        for table in part.tables:
+            table.name = f"{name}/{table.name}"
+        whole.tables += part.tables
+        whole.lists[name] = part.lists["main"]
+        whole.remarks += part.remarks
+        whole.packets = TRUE if part.packets is TRUE else whole.packets
+    return whole
+
+
+def _named(wanted: str, switches: Mapping[str, Switch], source: Source) -> str:
+    for name in switches:
+        if name.lower() in (wanted.lower(), datapath_name(wanted)):
+            return name
+    hint = did_you_mean(wanted, switches) or f"it holds {', '.join(list(switches)[:10])}"
+    raise BadInput(Problem(Span(source, source.first_line), f"this file holds no switch {wanted}", hint))
+
+
+def datapath_name(id: str) -> str:
+    """Mininet's name for a datapath id: s1 for 1, 00:00:00:00:00:00:00:01 or of:0000000000000001."""
+    digits = id.lower().removeprefix("of:").removeprefix("0x").replace(":", "")
+    if not digits or len(digits) > 20 or digits.strip("0123456789abcdef"):
+        return id
+    decimal = digits == id and id.isdigit() and not id.startswith("0")
+    return f"s{int(digits, 10 if decimal else 16)}" if decimal or digits != id or len(id) == 16 else id
+
+
+class Pipeline:
+    """One switch, lowered. `rule` also serves for a later flow that needs no other `lowering.features`."""
+
+    def __init__(self, switch: Switch, name: str, format: str, source: Source) -> None:
+        self.name = name
+        self.rules = RuleSet(name, "flows", format, source, [])
+        entries = sorted(switch.flows.values())
+        by_table: dict[TableId, list[Entry]] = {}
+        lists: dict[tuple[TableId, int], Entry] = {}
+        for entry in entries:
+            by_table.setdefault(entry[1].table, []).append(entry)
+            lists.setdefault((entry[1].table, id(entry[1].actions)), entry)
+        terms = set(chain.from_iterable(key[2] for key in switch.flows))
+        variables = {term[0] for term in terms}
+        first = next(iter(by_table), 0)
+        start = first if isinstance(first, str) and 0 not in by_table else 0
+        written = [(flow.table, flow.actions, f"{name}:{number}", span) for number, flow, span in lists.values()]
+        written += [
+            (start, bucket.actions, self.group_id(group), span)
+            for group, span in switch.groups.values()
+            for bucket in group.buckets
+        ]
+        self.note_ports(entries if f.IN_PORT in variables else [], written)
+        features = survey([item[:2] for item in written], terms, self.rules.ports)
+        self.lowering = Lowering(start, features, {id: group for id, (group, _) in switch.groups.items()})
+        self._atoms = {term: matches.formula(term, features.vlans) for term in terms}
+        self._programs: dict[tuple[TableId, Ops, bool], Program] = {}
+        self._shared: dict[Program, Program] = {}
+
+        self.rules.lists["main"] = self.lowering.main()
+        self.rules.packets = TRUE if IP_FRAG in variables else f.IS_WHOLE
+        clauses = {table for table, ops, _, _ in written if any(op.name == "conjunction" for op in ops)}
+        for table, members in by_table.items():
+            self.fill(table, members, table in clauses or CONJ_ID in variables)
+        for group, span in switch.groups.values():
+            rule = Rule(self.group_id(group), TRUE, self.lowering.group(group), span, fixed=True)
+            self.lowering.group_tables[group.id].rules.append(rule)
+        self.add_learned(written)
+        in_order = sorted(by_table, key=lambda table: table if isinstance(table, int) else INTERNAL_TABLE)
+        self.lowering.action_set.finish(lambda ops: self.lowering.program(ops, start), in_order)
+        for lowered in self.lowering.tables.values():
+            lowered.rules.sort(key=attrgetter("priority"), reverse=True)
+        self.rules.remarks += self.absent_tables(written, by_table)
+        self.rules.remarks += self.unmodelled()
+        self.rules.remarks += [self.ignored_fields(entry) for entry in entries if entry[1].ignored]
+
+    def group_id(self, group: Group) -> str:
+        return f"{self.name}:group{group.id}"
+
+    def note_ports(self, entries: list[Entry], written: list[tuple[TableId, Ops, str, Span]]) -> None:
+        named = [
+            (port_name(value), span) for _, flow, span in entries for var, value, _ in flow.match if var is f.IN_PORT
+        ]
+        for _, ops, _, span in written:
+            sent = (op for top in ops if top.name != "learn" for op in nested((top,)) if op.name == "output")
+            named += [(op.args[0], span) for op in sent]
+        for port, span in sorted(named, key=lambda item: item[1].line):
+            if port not in VIRTUAL_PORTS and port != "0":
+                self.rules.ports.setdefault(port, span)
+
+    def formula(self, match: Match) -> Formula:
+        try:
+            return all_of(*map(self._atoms.__getitem__, match))
+        except KeyError:
+            return all_of(*(matches.formula(term, self.lowering.features.vlans) for term in match))
+
+    def program(self, flow: Flow) -> Program:
+        """Equal programs are one object."""
+        key = flow.table, flow.actions, any(term in flow.match for term in _PORTED)
+        if key not in self._programs:
+            program = self.lowering.prologue(flow.table) + self.lowering.program(flow.actions, flow.table, key[2])
+            self._programs[key] = self._shared.setdefault(program, program)
+        return self._programs[key]
+
+    def rule(self, number: int, flow: Flow, span: Span) -> Rule:
+        return Rule(f"{self.name}:{number}", self.formula(flow.match), self.program(flow), span, flow.priority)
+
+    def fill(self, table: TableId, members: list[Entry], conjunctive: bool) -> None:
+        lowered = self.lowering.table(table)
+        lowered.span = members[0][2]
+        self.rules.tables.append(lowered)
+        if not conjunctive:
+            lowered.rules += [self.rule(*entry) for entry in members]
+            return
+        conjunctions = Conjunctions((flow for _, flow, _ in members), self.formula)
+        for number, flow, span in members:
+            for priority, match in conjunctions.matches(flow):
+                lowered.rules.append(Rule(f"{self.name}:{number}", match, self.program(flow), span, priority))
+
+    def add_learned(self, written: list[tuple[TableId, Ops, str, Span]]) -> None:
+        """For each `learn`, a rule that stands for whatever flows it may add."""
+        seen: set[Op] = set()
+        for _, ops, id, span in written:
+            for op in nested(ops):
+                if op.name == "learn" and op not in seen:
+                    seen.add(op)
+                    table, priority, constants, _ = op.args
+                    match = all_of(self.formula(constants), Maybe(f"a flow that {id} has learned"))
+                    assumed = Assume(f"{id} has learned the values and the port that are needed")
+                    program = (*self.lowering.prologue(table), assumed, *self.lowering.program(op.inner, table))
+                    self.lowering.table(table).rules.append(Rule("", match, program, span, priority))
+                    reason = "learn may add any flow of its pattern"
+                    self.rules.remarks.append(Unchecked(Subject(id, span), reason))
+
+    def absent_tables(
+        self, written: list[tuple[TableId, Ops, str, Span]], present: Mapping[TableId, object]
+    ) -> Iterator[Unchecked]:
+        """A dump shows nothing of an empty table, so one with a number is taken as empty."""
+        absent = {id for id, table in self.lowering.tables.items() if id not in present and not table.rules}
+        for _, ops, id, span in written if absent else ():
+            for op in nested(ops):
+                table = op.args[op.name == "resubmit"] if op.name in ("goto", "resubmit", "ct") else None
+                if table in absent:
+                    absent.remove(table)
+                    reason = f"table {table} is not given"
+                    if isinstance(table, str):
+                        self.lowering.tables[table].default = (unknown(reason),)
+                    yield Unchecked(Subject(id, span), reason + ", and is taken as empty" * isinstance(table, int))
+
+    def unmodelled(self) -> Iterator[Unchecked]:
+        tables = [*self.rules.tables, *self.lowering.group_tables.values()]
+        programs = [
+            *self._shared,
+            *(rule.actions for table in tables[len(self.rules.tables) :] for rule in table.rules),
+        ]
+        reasons = {id(program): found for program in programs if (found := _unknowns(program))}
+        any_maybe = any(type(atom) is Maybe for atom in atoms(*self._atoms.values()))
+        pending = _unknowns(self.lowering.action_set.run.default)
+        for rule in (rule for table in tables for rule in table.rules) if reasons or any_maybe or pending else ():
+            found = [f"{atom.text} is not modelled" for atom in atoms(rule.match) if type(atom) is Maybe]
+            found += reasons.get(id(rule.actions), ())
+            if pending and self.lowering.action_set.is_written_by(rule.actions):
+                found, pending = found + pending, []
+            if rule.id:
+                yield from (Unchecked(Subject.of(rule), reason) for reason in dict.fromkeys(found))
+
+    def ignored_fields(self, entry: Entry) -> Finding:
+        number, flow, span = entry
+        names, needs = (list(dict.fromkeys(column)) for column in zip(*flow.ignored, strict=True))
+        effect = "so the flow matches every packet" if not flow.match else "so the flow matches more than it says"
+        id = f"{self.name}:{number}"
+        message = f"the switch ignores {' and '.join(names)} in {id} for lack of a protocol, {effect}"
+        return Finding("suspicious-match", message, (Subject(id, span),), hint=f"add {needs[-1]} to the match")
+
+
+def _unknowns(program: Program) -> list[str]:
+    ends = (action for action in flatten(program) if isinstance(action, End) and action.outcome == "unknown")
+    return [end.reason for end in ends if end is not STACK_FULL]
