@@ -32,7 +32,7 @@ def test_a_network_acl_goes_by_rule_number_and_direction():
 
 
 def test_bad_entries_are_reported_together():
-    with pytest.raises(BadInput, match=r"(?s)t.txt:7:6: 10.0.0.0.8 .*is not a rule action"):
+    with pytest.raises(BadInput, match=r"(?s)t.txt:7:6: 10.0.0.0.8 .*is not an action"):
         network_acl({"RuleNumber": 1, "CidrBlock": "10.0.0.0.8"}, {"RuleNumber": 2, "RuleAction": "maybe"})
 
 

@@ -52,3 +52,9 @@ def test_all_errors_have_their_place():
         read(PLAIN + "tcp 10.0.0.256 any any 80 deny\n4 tcp any any any 9-8 deny\ntcp any any\n"
              "tcp any any any 1 acept\ntcp any any any 1 deny now", "table")  # fmt: skip
     assert [problem.span[1:3] for problem in error.value.problems] == [(3, 5), (4, 19), (5, 0), (6, 19), (7, 24)]
+
+
+def test_a_spreadsheet_error_is_no_comment_and_a_point_zero_is_a_whole_number():
+    assert verdict(read("```\n1.0,tcp,any,,any,80.0,accept\n```", "table"))
+    with pytest.raises(BadInput, match="#REF! is not a rule number"):
+        read("1,tcp,any,any,any,80,deny\n#REF!,tcp,any,any,any,81,deny", "table")

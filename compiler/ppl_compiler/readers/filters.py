@@ -1,6 +1,7 @@
 """What the readers of first-match packet filters share: verdicts, common matches, and the finished rule set."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from socket import AF_INET, inet_pton
 
 from ppl_compiler.model import fields as f
@@ -28,6 +29,10 @@ from ppl_solvers.ranges import Range
 
 PERMIT: Program = (ACCEPT,)
 DENY: Program = (DROP,)
+VERDICTS = {
+    **dict.fromkeys(("accept", "allow", "permit", "pass"), PERMIT),
+    **dict.fromkeys(("deny", "drop", "reject", "block", "discard"), DENY),
+}
 SOURCE, DESTINATION = 0, 1
 ADDRESS_FIELDS = {4: (f.SRC_IP, f.DST_IP), 6: (f.SRC_IP6, f.DST_IP6)}
 PORT_FIELDS = f.SRC_PORT, f.DST_PORT
@@ -40,6 +45,14 @@ DSCP_NAMES = {
     **{f"cs{group}": group * 8 for group in range(8)},
     **{f"af{group}{drop}": group * 8 + drop * 2 for group in range(1, 5) for drop in range(1, 4)},
 }  # fmt: skip
+
+
+@cache
+def verdict(text: str) -> Program:
+    if text.lower() not in VERDICTS:
+        hint = did_you_mean(text, VERDICTS) or "write allow or deny"
+        raise BadValue(f"{text} is not an action" if text else "the action is empty", hint)
+    return VERDICTS[text.lower()]
 
 
 def is_blanked(address: str) -> bool:

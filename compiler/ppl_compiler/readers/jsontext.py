@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean, problem_at
 
@@ -18,7 +18,7 @@ _KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a li
 _START = re.compile(r'^[ \t]*(?=\{|\[\s*(?:[\[{"\]]|\Z))', re.MULTILINE)  # but not a prompt such as [me@host]$
 _ANOTHER = re.compile(r'\s*(?=\{|\[\s*[\[{"\]])')
 _MEMBER = re.compile(r'^[ \t]*"', re.MULTILINE)
-_AFTERWORD = re.compile(r'(?:\s*+(?:#.*|//.*|(?![",:\]}]).*[$#%>].*))*+\s*')
+_AFTERWORD = re.compile(r'(?:\s*+(?:#.*|//.*|```.*|(?![",:\]}]).*[$#%>].*))*+\s*')
 _BRACKET = re.compile(r'[^"{}\[\]]*+(?:"[^"\\]*+(?:\\.[^"\\]*+)*+"[^"{}\[\]]*+)*+[{}\[\]]')
 
 
@@ -47,6 +47,8 @@ class Object(dict[str, Any]):
             return value
         if value is None:
             return self._absent(key, default)
+        if kind is int and re.fullmatch(r"-?\d{1,20}", text := _text(value)):
+            return cast(T, int(text))
         wanted = _KINDS.get(kind, "an object")
         raise self.error(key, f'"{key}" must be {wanted}, not {json.dumps(value)[:40]}', f"write {wanted}")
 
@@ -58,7 +60,7 @@ class Object(dict[str, Any]):
         if isinstance(value, dict | list):
             raise self.error(key, f'"{key}" must be text or a number', "write a single value")
         try:
-            return convert(str(value))
+            return convert(_text(value))
         except ValueError as cause:
             raise BadInput(problem_at(self.place(key), cause)) from None
 
@@ -74,6 +76,11 @@ class Object(dict[str, Any]):
             return default
         near = did_you_mean(key, self.keys() - {key}).removeprefix("did you mean ").removesuffix("?")
         raise BadInput(Problem(self.span, f'"{key}" is missing', f'is "{near}" misspelled?' if near else "add it"))
+
+
+def _text(value: object) -> str:
+    """Tools that rewrite JSON may turn 80 into 80.0 or "80"."""
+    return str(int(value) if type(value) is float and value.is_integer() else value).strip()
 
 
 def load(source: Source) -> Any:

@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import If, Program
+from ppl_compiler.model.actions import If
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span
 from ppl_compiler.model.tables import Rule, RuleSet, Table
@@ -84,7 +84,7 @@ class _Reader:
         else:
             limits, keys = entry.take("PortRange", Object, None), ("From", "To")
         service = self.service(protocol, *(limits.take(key, int, -1) if limits else -1 for key in keys))
-        match, actions = all_of(self.peer(entry, egress), service), entry.parse("RuleAction", _verdict)
+        match, actions = all_of(self.peer(entry, egress), service), entry.parse("RuleAction", filters.verdict)
         rule = Rule(f"{name}-{_WAYS[egress]}:{number}", match, actions, entry.span, 0, number >= FIRST_BUILT_IN_RULE)
         return egress, number, rule
 
@@ -127,12 +127,6 @@ class _Reader:
 @cache
 def _protocol(text: str) -> int | None:
     return None if text.lower() in ("-1", "all") else parse_protocol(text)
-
-
-def _verdict(text: str) -> Program:
-    if text.lower() not in ("allow", "deny"):
-        raise BadValue(f"{text} is not a rule action", "write allow or deny")
-    return PERMIT if text.lower() == "allow" else DENY
 
 
 def _service(protocol: int | None, first: int, second: int) -> Formula:

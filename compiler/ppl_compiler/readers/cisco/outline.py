@@ -79,7 +79,7 @@ _ENTRY_ALONE = _pattern(
 _LIST = _pattern(
     r"(?:ip(?:v(?P<version>[46]))? access-list (?:(?P<kind>extended|standard) )?"
     r"|(?:(?P<shown>extended|standard) )?ip(?:v(?P<shown_version>[46]))? (?:access list|acl) )"
-    r"(?P<name>[^\s!]+)\s*(?:[!(].*)?$"
+    r"(?!(?:match-local-traffic|persistent)\s*$)(?P<name>[^\s!]+)\s*(?:[!(].*)?$"
 )
 _REMOVAL = _pattern(
     r"(?:no (?:ip(?:v(?P<version>6))? )?|clear config(?:ure)? )access-list (?:(?:extended|standard) )?(?P<name>\S+)\s*$"

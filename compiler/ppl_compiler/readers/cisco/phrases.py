@@ -280,7 +280,8 @@ class _Plan:
             case "unmodelled", _:
                 self.unmodelled(phrase)
             case "word", _ if protocol == "igmp" or not (word.isdecimal() or _misspelled(word)):
-                self.unmodelled(Tree("rest", [phrase, *self.phrases]))  # there is no telling where its arguments end
+                # There is no telling where its arguments end.
+                self.unmodelled(Tree("rest", [phrase, *self.phrases]), "the IGMP type " if protocol == "igmp" else "")
                 self.phrases.clear()
             case "flag" | "log", _:
                 pass

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Program
 from ppl_compiler.model.findings import Finding, Subject
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, did_you_mean
 from ppl_compiler.model.tables import Rule, RuleSet, Table
@@ -18,7 +17,6 @@ _POSTED = {
     "switchid": "dpid", "src-inport": "in_port", "src-mac": "dl_src", "dst-mac": "dl_dst", "dl-type": "dl_type",
     "src-ip": "nw_src", "dst-ip": "nw_dst", "nw-proto": "nw_proto", "tp-src": "tp_src", "tp-dst": "tp_dst",
 }  # fmt: skip
-_VERDICTS = {"allow": PERMIT, "accept": PERMIT, "deny": DENY, "drop": DENY}
 _ETH_TYPES = {"arp": f.ARP, "ipv4": f.IPV4}
 _PROTOCOLS = {"tcp": f.TCP, "udp": f.UDP, "icmp": f.ICMP}
 
@@ -76,7 +74,9 @@ def _rule(item: Object, name: str, position: int) -> _Read:
     given = _listed_fields(item) if listed else _posted_fields(item)
     switch = given.pop("dpid", None)
     match = _match(given)
-    rule = Rule(f"{name}:{item.get('ruleid', position)}", match, item.parse("action", _verdict, PERMIT), item.span)
+    rule = Rule(
+        f"{name}:{item.get('ruleid', position)}", match, item.parse("action", filters.verdict, PERMIT), item.span
+    )
     # The lowest priority is tried first, and a new rule goes before its equals. A listing is in that order already.
     return _Read((item.parse("priority", _priority, 0), position if listed else -position), switch, rule, list(given))
 
@@ -136,12 +136,6 @@ def _match(given: dict[str, str]) -> Formula:
         if field in given and protocol in (f.TCP, f.UDP) and (port := parse_value(var, given.pop(field))):
             tests.append(equals(var, port))
     return all_of(*tests)
-
-
-def _verdict(text: str) -> Program:
-    if text.lower() not in _VERDICTS:
-        raise BadValue(f"{text} is not an action", "write ALLOW or DROP")
-    return _VERDICTS[text.lower()]
 
 
 def _priority(text: str) -> int:

@@ -15,7 +15,7 @@ _ETH_TYPES = {"arp": f.ARP, "ipv4": f.IPV4, "ipv6": f.IPV6}
 _EXACT = {"in_port": f.IN_PORT, "dl_src": f.ETH_SRC, "dl_dst": f.ETH_DST, "nw_proto": f.PROTOCOL}
 _EXACT |= {"tp_src": f.SRC_PORT, "tp_dst": f.DST_PORT}
 _SIDES = {"nw_src": 0, "ipv6_src": 0, "nw_dst": 1, "ipv6_dst": 1}
-_VERDICTS = {"allow": 0, "deny": 1, "packetin": 1}
+_NO_MATCH = "rule_id", "priority", "actions", "comment", "description", "remarks"
 
 
 def table(switch: Object) -> Table:
@@ -32,14 +32,13 @@ def table(switch: Object) -> Table:
 
 def _rule(name: str, vlan: object, rule: Object) -> Rule:
     is_arp = str(rule.get("dl_type")).lower() == "arp"
-    keys = [key for key in rule if key not in ("rule_id", "priority", "actions")]
+    keys = [key for key in rule if key not in _NO_MATCH]
     tests = [rule.parse(key, partial(_test, key, is_arp)) for key in keys]
     if vlan and "dl_vlan" not in rule:
         tests.append(_test("dl_vlan", is_arp, str(vlan)))
-    denies = rule.parse("actions", lambda text: filters.named_number(text, _VERDICTS, 1, "action"))
     label = f"{name}:{f'{vlan}.' if vlan else ''}{rule.parse('rule_id', str)}"
     priority = rule.parse("priority", lambda text: parse_number(text, 65535, "priority"), 1)
-    return Rule(label, all_of(*tests), DENY if denies else PERMIT, rule.span, priority)
+    return Rule(label, all_of(*tests), rule.parse("actions", filters.verdict), rule.span, priority)
 
 
 def _test(key: str, is_arp: bool, text: str) -> Formula:

@@ -2,21 +2,16 @@
 
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Program
-from ppl_compiler.model.source import BadValue, did_you_mean
+from ppl_compiler.model.source import BadValue
 from ppl_compiler.model.values import parse_address, parse_protocol
 from ppl_compiler.readers import filters
 from ppl_compiler.readers.filters import DESTINATION, SOURCE
 from ppl_solvers.formula import TRUE, Formula, Maybe, all_of, between, equals, negate, within
 
 ANY = frozenset({"any", "*", "all"})
-VERDICTS = {
-    **dict.fromkeys(("accept", "allow", "permit", "pass"), filters.PERMIT),
-    **dict.fromkeys(("deny", "drop", "reject", "block", "discard"), filters.DENY),
-}
 _SERVICES = {
     "ftp": 21, "ssh": 22, "telnet": 23, "smtp": 25, "dns": 53, "domain": 53, "http": 80, "www": 80, "pop3": 110,
     "ntp": 123, "imap": 143, "snmp": 161, "bgp": 179, "ldap": 389, "https": 443, "rdp": 3389,
@@ -41,14 +36,6 @@ _HEADING = re.compile("|".join(f"(?P<{column}>{pattern})" for column, pattern in
 def column_of(heading: str) -> str | None:
     match = _HEADING.fullmatch(re.sub(r"[\s_.()-]", "", heading.lower()))
     return match.lastgroup if match else None
-
-
-@cache
-def verdict(text: str) -> Program:
-    if text.lower() not in VERDICTS:
-        hint = did_you_mean(text, VERDICTS) or "write accept or deny"
-        raise BadValue(f"{text} is not an action" if text else "the action is empty", hint)
-    return VERDICTS[text.lower()]
 
 
 def _cell(convert: Callable[[str], Formula], text: str) -> Formula:

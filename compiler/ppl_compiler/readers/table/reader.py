@@ -18,6 +18,9 @@ from ppl_solvers.formula import TRUE, Formula, all_of, atoms, one_of
 EXAMPLE = "a rule is: protocol src_ip src_port dst_ip dst_port action, as in `tcp 10.0.0.0/8 any any 80 accept`"
 _NUMBERINGS = "order", "priority", "label"
 _COMMENT = re.compile(r"\s(?:#|//).*")
+# A comment (but not a spreadsheet's error, such as #REF!), a Markdown fence, or an empty or ruled line.
+_NO_ROW = re.compile(r'[\s"]*(?:#(?!N/A|[A-Z/0]+[!?])|//|```)|[\s,;|"=+:-]*$')
+_POINT_ZERO = re.compile(r'(?<![^\s,;|"])(\d+)\.0+(?![^\s,;|"])')  # how a data frame writes whole numbers
 _DEFAULT = re.compile(r'\W*default(?:[ _]?(?:action|policy))?[\s,;:=|"]+(\w+)\W*', re.IGNORECASE)
 _RULE_LIKE = re.compile(r"\d\.\d+\.[\d*]|::|\*\.|(?<![\w*])(?:any|tcp|udp|\*)(?![\w*])", re.IGNORECASE)
 _WITH_PORTS = {one_of(f.PROTOCOL, [protocol]) for protocol in filters.PORT_PROTOCOLS}
@@ -86,7 +89,7 @@ class _Layout:
                 if (formula := convert(row[index])) is not TRUE:
                     found[index] = formula
             index = self.action
-            actions = cells.verdict(row[index])
+            actions = filters.verdict(row[index])
         except ValueError as cause:
             raise _BadCell(row, index, cause) from None
         match = all_of(*found.values())
@@ -145,14 +148,14 @@ def read(source: Source, context: Context) -> RuleSet:
                 found.append((number, row))
             elif (not found or "ction" in line.lower()) and (columns := _header(line)):
                 rows = _rows_under(columns, line)
-            elif line.lstrip(' \t"').startswith(("#", "//")) or not line.strip(' \t,;|"-=+:'):
+            elif _NO_ROW.match(line):
                 continue
             elif "default" in line.lower() and (default := _DEFAULT.fullmatch(_COMMENT.sub("", line))):
-                if table.default not in ((), cells.verdict(default[1])):
+                if table.default not in ((), filters.verdict(default[1])):
                     raise BadValue("the table has two different defaults", "keep one")
-                table.default = cells.verdict(default[1])
+                table.default = filters.verdict(default[1])
             elif found or rows.headed or len(_RULE_LIKE.findall(line)) > 1:  # what else comes first is a title
-                found.append((number, rows(line)))
+                found.append((number, rows(_POINT_ZERO.sub(r"\1", line))))
         except _BadCell as error:
             problems.append(problem_at(_cell_span(source, number, error), error.cause))
         except BadValue as error:
