@@ -1,13 +1,13 @@
 """One iptables command to what it asks for. Each shape of line is planned once; see `ppl_grammars.shapes`."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, TypeVar, cast
 
 from lark import ParseTree, Token
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Program, unknown
+from ppl_compiler.model.actions import If, Program, unknown
 from ppl_compiler.model.source import BadValue
 from ppl_compiler.readers.iptables import literals, matches
 from ppl_compiler.readers.iptables.literals import Unresolved, unquote
@@ -32,7 +32,7 @@ _LONG = {name: name for name in (*_SHORT.values(), "line-numbers")} | {"src": "s
 _TAKES_TEXT = ("--comment", "--log-prefix", "--nflog-prefix", "--ulog-prefix", "--string")
 _LITERAL = (
     rf"(?<= )(?![-!])(?<!-[mp] )(?<!--match )(?<!--protocol )(?!(?<=-j )(?:{'|'.join(TARGETS)})(?!\S))"
-    r'(?:[^\s"]++|"[^"\\]*(?:\\.[^"\\]*)*")+|^\[[\d:]+\]'
+    r'(?:[^\s"]++|"[^"\\]*(?:\\.[^"\\]*)*")++'
 )
 """Every value but those that decide which options the line may have: protocols, matches and target extensions."""
 
@@ -81,7 +81,11 @@ def command_parser(version: int, in_set: Callable[[str], Formula]) -> LineParser
 
     @cache
     def converter(module: str, name: str, negated: bool) -> Callable[[str], Formula]:
-        return cache(lambda text: _test(options[module][name], name, negated, text))
+        option = options[module][name]
+        general = partial(_test, option, name, negated)
+        if name in ("source", "destination") and version == 4 and not negated:
+            return partial(literals.in_prefix, f.SRC_IP if name == "source" else f.DST_IP, general)
+        return cache(general)
 
     return LineParser(load("iptables"), lambda shape: _Plan(shape, version, options, converter).builder(), _LITERAL)
 
@@ -133,21 +137,27 @@ class _Plan:
         name = word.name[2:].rstrip("=")
         if name in _LONG:
             return self._basic(_LONG[name], word)
-        loaded = [*([self.target] if self.target else []), *self.matches[::-1]]
-        implied = next((module for module, needs in PROTOCOLS_OF.items() if needs == (self.protocol,)), "")
-        implicit = [_Extension(implied, self.options[implied], [])] if implied and implied in self.options else []
+        # An extension that is not modelled may have any option, so after one only whole, unshared names count.
         opaque = self._latest is not None and self._latest.known is None
-        for exact in (True,) if opaque else (True, False):
-            for group in (loaded, implicit):
-                for extension in group:
-                    fitting = [known for known in extension.known or () if known.startswith(name)]
-                    if fitting and (name in fitting or not exact):
-                        if group is implicit:
-                            self.matches.append(extension)
-                        return extension.given.append((self._only(word, name, fitting, extension), word))
-                if not exact and group is loaded and len(basic := {_LONG[k] for k in _LONG if k.startswith(name)}) == 1:
-                    return self._basic(basic.pop(), word)
+        loaded = [] if opaque and name in ("set", "mask") else [*filter(None, [self.target]), *self.matches[::-1]]
+        if self._give(word, name, loaded, whole=True) or (not opaque and self._give(word, name, loaded, whole=False)):
+            return None
+        implied = next((module for module, needs in PROTOCOLS_OF.items() if needs == (self.protocol,)), "")
+        if not opaque and len(basic := {_LONG[known] for known in _LONG if known.startswith(name)}) == 1:
+            return self._basic(basic.pop(), word)
+        if implied and implied in self.options:
+            extension = _Extension(implied, self.options[implied], [])
+            if self._give(word, name, [extension], whole=opaque):
+                return self.matches.append(extension)
         return self._stray(name, word)
+
+    def _give(self, word: _Word, name: str, extensions: list[_Extension], whole: bool) -> bool:
+        for extension in extensions:
+            fitting = [known for known in extension.known or () if known.startswith(name)]
+            if name in fitting or (fitting and not whole):
+                extension.given.append((self._only(word, name, fitting, extension), word))
+                return True
+        return False
 
     def _only(self, word: _Word, name: str, fitting: list[str], extension: _Extension) -> str:
         meanings = {self.options.get(extension.name, {}).get(known, known) for known in fitting}
@@ -207,7 +217,7 @@ class _Plan:
         if len(verbs) != 1 or {"jump", "goto"} <= self.basic.keys():
             raise BadValue("a line takes exactly one command, such as -A, and at most one of -j and -g")
         form = Form(verbs[0], frozenset(self.basic), self.target.name if self.target else None)
-        arguments = [self.shape.value(value, unquote) for value in self.basic[form.verb].values]
+        arguments = [self.shape.value(value, cache(unquote)) for value in self.basic[form.verb].values]
         table = self.shape.value(self.basic["table"].values[0], unquote) if "table" in self.basic else None
         if f"ipv{10 - self.version}" in self.basic:  # iptables-restore passes over the other version's rules
             return lambda _: (form._replace(verb="check"), "", [], TRUE, ())
@@ -257,6 +267,9 @@ class _Plan:
         if needs and self.protocol not in needs:
             wanted = "tcp or -p udp" if extension.name == "multiport" else extension.name.replace("6", "v6")
             raise BadValue(f"-m {extension.name} does not fit this rule's protocol", f"write -p {wanted}")
+        optional = extension.name == "limit" or (needs and extension.name != "multiport")
+        if not extension.given and not optional and all(other.name for other in self.matches):
+            raise BadValue(f"-m {extension.name} needs an option", f"add --{next(iter(extension.known))}")
         seen: set[object] = set()
         for name, word in extension.given:
             option = self.options.get(extension.name, {}).get(name)
@@ -302,7 +315,7 @@ class _Plan:
     def _actions(self) -> Builder[Program | str]:
         if self.target is None:
             word = self.basic.get("jump") or self.basic.get("goto")
-            return self.shape.value(word.values[0], unquote) if word else lambda _: ()
+            return self.shape.value(word.values[0], cache(unquote)) if word else lambda _: ()
         target = TARGETS[self.target.name]
         if target.options is None:
             program = target.lower({}, self.version)
@@ -312,8 +325,12 @@ class _Plan:
 
         def lower(given: dict[str, str]) -> Program:
             try:
-                return target.lower(given, self.version)
+                program = target.lower(given, self.version)
             except Unresolved:
                 return (unknown(f"NAT to {' '.join(given.values())} is not modelled"),)
+            writes_port = any(isinstance(action, If) and action.condition is f.HAS_PORTS for action in program)
+            if writes_port and self.protocol == 0:
+                raise BadValue("translating a port needs a protocol", "add -p tcp or -p udp")
+            return program
 
         return self._given(self.target, lower)

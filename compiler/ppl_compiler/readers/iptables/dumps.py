@@ -13,8 +13,9 @@ Line = tuple[int, str, int, str]
 PROMPT = re.compile(r"(?:\[[^\]\s]+@[^\]]*\]|[\w.-]+@[\w.-]+\S*|\S*) ?[$#%>](?: |$)|Warning: ")
 """A shell's prompt, with or without a command, or a warning between the lines of a dump."""
 CHANGES_RULES = r"(?:ip6?tables(?:-nft|-legacy)?|\$\{?\w+\}?)\"?[ \t](?:[^\n]*[ \t])?(?:-[AIPNDR]|--append|--insert)\b"
+_COUNTERS = re.compile(r"\[\d+:\d+\]\s*(?=-)")
 _TOOL = re.compile(r"\bip(6?)tables(?:-nft|-legacy)?(?:-save| (?:.* )?-\w*[SL])")
-_ADDRESS_OPTION = r" (?:-[sd]|--(?:source|destination|src|dst|src-range|dst-range))[ \t]+(?:! )?"
+_ADDRESS_OPTION = r"\s(?:-[sd]|--(?:source|destination|src|dst|src-range|dst-range))[ \t]+(?:! )?"
 
 
 class Section(NamedTuple):
@@ -52,9 +53,11 @@ def _table_of(built_in: Collection[str], lines: list[str]) -> str:
         if set(built_in) == set(chains):
             return table
     text = "\n".join(lines)
-    if re.search(r"-j (?:DNAT|SNAT|MASQUERADE|REDIRECT)\b", text) or set(built_in) == set(BUILT_IN["nat"]) - {"INPUT"}:
+    if re.search(r"-j\s+(?:DNAT|SNAT|MASQUERADE|REDIRECT)\b", text) or set(built_in) == set(BUILT_IN["nat"]) - {
+        "INPUT"
+    }:
         return "nat"
-    if re.search(r"-j (?:NOTRACK|CT)(?!\S)", text):
+    if re.search(r"-j\s+(?:NOTRACK|CT)(?!\S)", text):
         return "raw"
     return "mangle" if re.search(r"(?m)^-[AP] P(?:RE|OST)ROUTING ", text) else "filter"
 
@@ -92,19 +95,19 @@ def _saved_lines(source: Source, version: int, problems: list[Problem]) -> Itera
 
     for number, line in enumerate(source.text.split("\n"), source.first_line):
         text = line.strip()
+        if text[:1] == "[" and (counters := _COUNTERS.match(text)):
+            text = text[counters.end() :]
         first = text[:1]
-        if (first == "-" and (started or text[1:2].isalnum() or text[2:3].isalpha())) or (
-            first == "[" and text[1:2].isdigit()
-        ):
+        if first == "-" and text.lstrip("-")[:1].isalnum():
             started = True
             if table:
-                yield number, line, version, table
+                yield number, text, version, table
             elif opened:
                 refuse(number, "this rule is outside any table", "put it before COMMIT")
             else:
-                if text.startswith("-P "):
+                if text.startswith(("-P ", "-P\t")):
                     sections.policy(text.split()[1])
-                sections[-1].lines.append((number, line))
+                sections[-1].lines.append((number, text))
         elif re.fullmatch(r"\*\w+", text):
             if table:
                 cut_short()

@@ -7,7 +7,7 @@ from ppl_compiler.model.source import BadInput, Problem, Source, Span
 from ppl_compiler.readers.iptables.dumps import PROMPT, Line, Sections, guess_version
 from ppl_compiler.readers.iptables.targets import TARGETS
 
-HEADING = re.compile(r"^[ \t]*Chain (\S+) \((?:policy (\w+).*|(\d+) references?)\)", re.MULTILINE)
+HEADING = re.compile(r"^[ \t]*Chain\s+(\S+)\s+\((?:policy\s+(\w+).*|\d+\s+references?)\)", re.MULTILINE)
 _COUNT = r"\d+[KMGT]?\s+"
 _ROW = (
     rf"{_COUNT}{_COUNT}(?:(?P<target>\S+)\s+)??(?P<p>!?[\w-]+?){{opt}}\s+(?P<i>\S+)\s+(?P<o>\S+)"
@@ -98,7 +98,7 @@ def _target(name: str, rest: str) -> tuple[str, str]:
         return found.expand(_TARGET_PHRASES[name][1]), rest[: found.start()]
     if name in ("MARK", "CONNMARK") and (found := re.search(rf"\b{name} (\w+) ?(.*)$", rest)):
         verb = "set-xmark" if found[1] == "xset" else f"{found[1]}-mark"
-        return f" --{verb} " + re.sub(r"(\w*mask)", r"--\1", found[2]), rest[: found.start()]
+        return f" --{verb} " + re.sub(r"(\w*mask)", r"--\1", found[2].replace("~", "")), rest[: found.start()]
     if name in ("MASQUERADE", "REDIRECT"):
         return "", re.sub(r"random\S*$", "", rest)
     if name == "CT" or (name in TARGETS and TARGETS[name].options is None):
@@ -133,7 +133,7 @@ def _command(chain: str, row: _Found) -> str:
 
 
 def listed_lines(source: Source, problems: list[Problem]) -> Iterator[Line]:
-    sections, chain, columns = Sections(), "", []
+    sections, chain, columns = Sections(), "", list[str]()
     for number, line in enumerate(source.text.split("\n"), source.first_line):
         text, span = line.strip(), Span(source, number)
         if heading := HEADING.match(text):

@@ -1,7 +1,7 @@
 """Values as iptables reads them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from socket import AF_INET, inet_pton
 
 from ppl_compiler.model import fields as f
@@ -20,7 +20,7 @@ from ppl_solvers.formula import TRUE, Formula, In, Var, equals, masked
 from ppl_solvers.ranges import Range
 
 _PROTOCOLS = PROTOCOLS | {"all": 0, "ip": 0, "hopopt": 0, "ipip": 94, "ospfigp": 89, "ipv6-mh": 135}
-_HOST_BITS = {str(length): (1 << 32 - length) - 1 for length in range(33)} | {"": 0}
+_HOST_BITS = {str(length): (1 << 32 - length) - 1 for length in range(1, 33)}
 _MAX_INTERFACE_NAME = 15
 
 
@@ -112,15 +112,17 @@ def block(text: str, version: int) -> Addresses:
     return found
 
 
+def in_prefix(var: Var, otherwise: Callable[[str], Formula], text: str) -> Formula:
+    """A short cut for an IPv4 prefix as iptables-save prints it, which nearly every rule of a big list has."""
+    host, slash, length = text.partition("/")
+    try:
+        value, free = int.from_bytes(inet_pton(AF_INET, host)), _HOST_BITS[length] if slash else 0
+    except (OSError, ValueError, KeyError):
+        return otherwise(text)
+    return In(var, ((value & ~free, value | free),))
+
+
 def in_block(var: Var, text: str) -> Formula:
-    if var.width == 32:
-        host, slash, length = text.partition("/")
-        try:  # nearly every rule of a big list comes this way
-            value, free = int.from_bytes(inet_pton(AF_INET, host)), _HOST_BITS[length]
-            if length != "0" and (length or not slash):
-                return In(var, ((value & ~free, value | free),))
-        except (OSError, ValueError, KeyError):
-            pass
     found = block(text, 4 if var.width == 32 else 6)
     return masked(var, found.value, found.mask)
 

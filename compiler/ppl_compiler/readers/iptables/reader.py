@@ -19,7 +19,7 @@ from ppl_compiler.readers.netfilter.hooks import rule_set
 from ppl_grammars.shapes import BadLiteral
 
 _EXAMPLE = "a rule looks like -A INPUT -s 192.0.2.0/24 -p tcp --dport 22 -j ACCEPT"
-_ADDRESS_LIST = re.compile(r' (-[sd]|--(?:source|destination|src|dst)) +([^\s,"]+,[^\s"]+)')
+_ADDRESS_LIST = re.compile(r'\s(-[sd]|--(?:source|destination|src|dst))\s+([^\s,"]+,[^\s"]+)')
 MAX_EXPANSION = 100_000
 
 
@@ -57,13 +57,13 @@ def read(source: Source, context: Context) -> RuleSet:
 def _lines(source: Source, problems: list[Problem], remarks: list[Unchecked]) -> tuple[Iterator[Line], bool]:
     """The commands, and whether they are a whole dump."""
     text = source.text
-    if "Chain " in text:
+    if "Chain" in text:
         from ppl_compiler.readers.iptables.listing import HEADING, listed_lines
 
         if headings := HEADING.findall(text):
             return listed_lines(source, problems), len(headings) > 1
     saved = bool(re.search(r"(?m)^[ \t]*\*\w+[ \t]*$", text))
-    if saved or re.search(r"(?m)(?<!\\\n)^[ \t]*-[APNI] ", text):
+    if saved or re.search(r"(?m)(?<!\\\n)^[ \t]*-[APNI]\s", text):
         return saved_lines(source, problems), saved
     from ppl_compiler.readers.iptables.script import script_lines
 

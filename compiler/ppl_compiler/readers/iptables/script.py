@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     r"""|(?P<word>(?:\$\((?:[^()]|\([^()]*\))*+\)|`[^`]*`|"(?:[^"\\]|\\.)*+"|'[^']*'|\\.|[^\s;&|()<>"'`\\])++)|$)"""
 )
 _PIECE = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^'"\\]+""")
-_WHICH = re.compile(r"(?:\$\(|`)(?:which|command -v|type -p) +([\w-]+) *[)`]")
+_WHICH = re.compile(r"(?:\$\(|`)(?:which|command\s+-v|type\s+-p)\s+([\w-]+)\s*[)`]")
 _OPENERS, _CLOSERS = ("if", "case", "while", "until", "{"), ("fi", "esac", "done", "}")
 _HARMLESS = re.compile(
     r"(?:.*/)?(?:echo|printf|modprobe|depmod|sysctl|set|sleep|logger|true|false|:|\[\[?|test|cd|mkdir|touch|chmod|cat|tee"
