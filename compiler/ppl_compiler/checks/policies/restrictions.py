@@ -1,0 +1,219 @@
+"""What policies do to routes, as numbered constraints that each hold for some traffic and only ever close routes.
+
+Constraint i is "policy i applies". A policy A that overrides others has two more: "A does not apply", which gives A's
+routes back to the restrictions that it overrides, and "A applies", which takes them from the demands that it overrides.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import accumulate, combinations
+from operator import or_
+
+from ppl_compiler.encodings.route_graph import Ban, Limit, Route, RouteGraph, Test
+from ppl_compiler.model.patterns import Matcher, Visitor
+from ppl_compiler.model.policies import Nodes, OverLink, Pattern, Policy, Waypoint
+from ppl_solvers.cores import members, union
+from ppl_solvers.formula import Formula, Var, negate
+from ppl_solvers.points import Box, bounds
+
+
+class Restrictions:
+    def __init__(self, policies: Sequence[Policy], graph: RouteGraph) -> None:
+        self.policies, self.graph = policies, graph
+        self.numbers = {policy.id: number for number, policy in enumerate(policies)}
+        self.overriders = [
+            [self.numbers[name] for name in policy.overridden_by if name in self.numbers] for policy in policies
+        ]
+        self.owners = list(range(len(policies)))
+        self.traffic = [policy.traffic for policy in policies]
+        self.absent: dict[int, int] = {}
+        self.present: dict[int, int] = {}
+        for number in sorted({number for numbers in self.overriders for number in numbers}):
+            self.absent[number], self.present[number] = 1 << len(self.traffic), 2 << len(self.traffic)
+            self.traffic += [negate(policies[number].traffic), policies[number].traffic]
+            self.owners += [number, number]
+        self.all_policies = (1 << len(policies)) - 1
+        restricting = union(1 << number for number, policy in enumerate(policies) if policy.restricts)
+        self.general = restricting | union(self.absent.values())
+        """The constraints that bear on every demand."""
+        self._overlaps = _Overlaps([bounds(traffic) for traffic in self.traffic])
+        self._anywhere = 0
+        self._through: dict[str, int] = {}
+        for number in members(restricting):
+            for pattern in policies[number].patterns:
+                self._index(number, pattern)
+        self._matchers: dict[object, Matcher] = {}
+        self.partners = cache(lambda constraint: self.overlapping(self.traffic[constraint]))
+        self._weights = cache(self._weigh)
+        self._faults = cache(self._list_faults)
+
+    def _index(self, number: int, pattern: Pattern) -> None:
+        needed = self.stops(pattern)
+        if not needed:
+            self._anywhere |= 1 << number
+        for name in min(needed, key=len, default=()):
+            self._through[name] = self._through.get(name, 0) | 1 << number
+
+    def stops(self, pattern: Pattern) -> tuple[frozenset[str], ...]:
+        return self._stops([item for item in (*pattern.items, pattern.over) if item])
+
+    def _stops(self, waypoints: Sequence[Waypoint]) -> tuple[frozenset[str], ...]:
+        stops: list[frozenset[str]] = []
+        for waypoint in waypoints:
+            if isinstance(waypoint, Nodes):
+                stops.append(waypoint.names)
+            else:
+                link = self.graph.topology.links[waypoint.link]
+                stops.append(frozenset({link.a.node, link.b.node}))
+        return tuple(stops)
+
+    def matcher(self, pattern: Pattern) -> Matcher:
+        key = pattern.items, pattern.over
+        if key not in self._matchers:
+            self._matchers[key] = Matcher(pattern, self.graph.hosts)
+        return self._matchers[key]
+
+    def overlapping(self, traffic: Formula) -> int:
+        """At least the constraints that hold for some of this traffic."""
+        return self._overlaps.of(bounds(traffic))
+
+    def bans(self, route: Route, among: int, wanted: Pattern) -> list[Ban]:
+        """The bans that these constraints put on a route, each as wide as it can be among the routes of `wanted`."""
+        near = union(self._through.get(name, 0) for name in self.graph.nodes(route)) | self._anywhere
+        bans: list[Ban] = []
+        carried: list[tuple[Policy, int, tuple[Test, ...]]] = []
+        for number in members(near & among):
+            pattern = self._matching(number, route)
+            if pattern is None:
+                continue
+            causes, tests = 1 << number, self._tests(pattern, wanted)
+            for overrider in self.overriders[number]:
+                if self._matching(overrider, route):
+                    causes |= self.absent[overrider]
+                else:
+                    tests += tuple((self.matcher(other), False) for other in self.policies[overrider].patterns)
+            if causes & ~among:
+                continue
+            policy = self.policies[number]
+            if policy.deny:
+                bans.append(self._denial(causes, tests, pattern))
+                continue
+            for fault in self._faults(number):
+                if self.graph.is_banned(route, fault):
+                    plain = not tests and (fault.nodes or fault.ways)
+                    whole = fault._replace(tests=()) if plain else Ban(0, tests + fault.tests, stops=fault.stops)
+                    bans.append(whole._replace(causes=causes))
+            if policy.values:
+                carried.append((policy, causes, tests))
+        for (one, causes, tests), (other, more_causes, more_tests) in combinations(carried, 2):
+            if clashing_value(one, other):
+                bans.append(self._denial(causes | more_causes, tests + more_tests, wanted))
+        for constraint in members(among & ~self.general & ~self.all_policies):
+            if pattern := self._matching(self.owners[constraint], route):
+                bans.append(self._denial(1 << constraint, self._tests(pattern, wanted), pattern))
+        return bans
+
+    def _matching(self, number: int, route: Route) -> Pattern | None:
+        patterns = self.policies[number].patterns
+        return next((pattern for pattern in patterns if self.graph.accepts(self.matcher(pattern), route)), None)
+
+    def _tests(self, pattern: Pattern, wanted: Pattern) -> tuple[Test, ...]:
+        return () if self._covers(pattern, wanted) else ((self.matcher(pattern), True),)
+
+    def _covers(self, pattern: Pattern, wanted: Pattern) -> bool:
+        """True only if every route of `wanted` matches the pattern."""
+        if (pattern.items, pattern.over) == (wanted.items, wanted.over):
+            return True
+        items = pattern.items
+        if pattern.over or any(items[1:-1]) or None not in items:
+            return False
+        if items[0] and items[-1] and len(wanted.items) == 1:
+            return False
+        return all(
+            outer is None
+            or (
+                inner is not None
+                and inner.names <= outer.names
+                and outer.port is inner.port is None
+                and (not outer.text.startswith("!") or inner.names <= self.graph.hosts)
+            )
+            for outer, inner in ((items[0], wanted.items[0]), (items[-1], wanted.items[-1]))
+        )
+
+    def _denial(self, causes: int, tests: tuple[Test, ...], pattern: Pattern) -> Ban:
+        if not tests:
+            return Ban(causes, ((_ALWAYS, True),))
+        if tests == ((self.matcher(pattern), True),) and (part := touched(pattern)):
+            return _closing(part)._replace(causes=causes)
+        return Ban(causes, tests)
+
+    def _list_faults(self, number: int) -> list[Ban]:
+        """The ways in which a route can break what a policy asks. A ban on a part has both its forms."""
+        policy = self.policies[number]
+        faults = [Ban(0, ((Visitor(stops), False),), stops=self._stops(stops)) for stops in policy.waypoints]
+        faults += [_closing(part)._replace(tests=((Visitor([part]), True),)) for part in policy.avoid]
+        return faults + [Ban(0, ((Limit(self._weights(name), bound), True),)) for name, bound in limits(policy)]
+
+    def _weigh(self, name: str) -> tuple[int, ...]:
+        return tuple(1 if name == "hopcount" else getattr(link, name) or 0 for link in self.graph.topology.links)
+
+
+_ALWAYS = Visitor([])
+
+
+def limits(policy: Policy) -> Iterator[tuple[str, int]]:
+    for name, bound in (("hopcount", policy.hopcount), ("delay", policy.delay), ("jitter", policy.jitter)):
+        if bound is not None:
+            yield name, bound
+
+
+def clashing_value(one: Policy, other: Policy) -> str | None:
+    """A name to which the two give different values."""
+    return next(
+        (name for name, value in one.values for same, its in other.values if name == same and value != its), None
+    )
+
+
+def touched(pattern: Pattern) -> Waypoint | None:
+    """The nodes or link, where the pattern is just the routes that touch them."""
+    match pattern.items:
+        case (None, Nodes(port=None) as nodes, None) if not pattern.over:
+            return nodes
+    return None if any(pattern.items) else pattern.over
+
+
+def _closing(part: Waypoint) -> Ban:
+    if isinstance(part, OverLink):
+        return Ban(0, ways=frozenset({2 * part.link, 2 * part.link + 1}))
+    return Ban(0, nodes=part.names)
+
+
+class _Overlaps:
+    """Which of some boxes may overlap another, from each variable's sorted lower and upper bounds."""
+
+    def __init__(self, boxes: Sequence[Box]) -> None:
+        self._all = (1 << len(boxes)) - 1
+        lows: dict[Var, dict[int, int]] = {}
+        highs: dict[Var, dict[int, int]] = {}
+        for index, box in enumerate(boxes):
+            for var, ranges in box.items():
+                low, high = (ranges[0][0], ranges[-1][1]) if ranges else (var.top + 1, -1)
+                for side, bound in ((lows.setdefault(var, {}), -low), (highs.setdefault(var, {}), high)):
+                    side[bound] = side.get(bound, 0) | 1 << index
+        self._sides = {var: (self._running(lows[var]), self._running(highs[var])) for var in lows}
+
+    @staticmethod
+    def _running(masks: dict[int, int]) -> tuple[list[int], list[int]]:
+        keys = sorted(masks)
+        return keys, list(accumulate(map(masks.__getitem__, keys), or_, initial=0))
+
+    def of(self, box: Box) -> int:
+        apart = 0
+        for var in box.keys() & self._sides.keys():
+            (lows, above), (highs, below) = self._sides[var]
+            missed = self._all
+            for low, high in box[var]:
+                missed &= above[bisect_left(lows, -high)] | below[bisect_left(highs, low)]
+            apart |= missed
+        return self._all & ~apart

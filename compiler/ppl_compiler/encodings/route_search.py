@@ -1,0 +1,158 @@
+"""Finds a route that escapes some bans by graph search, or proves that there is none, where either is easy."""
+
+from collections.abc import Callable, Iterator, Sequence
+from heapq import heappop, heappush
+from itertools import count
+from operator import le
+from typing import Literal, NamedTuple
+
+from ppl_compiler.encodings.route_graph import Arc, Ban, Ends, Limit, Route, RouteGraph
+from ppl_solvers.budget import Undecided
+
+_LABELS_BEFORE_CUT_TEST = 30
+_LABELS_PER_VERTEX = 60
+_EXHAUSTIVE_LABELS = 3000
+
+
+class _Label(NamedTuple):
+    vertex: int
+    arcs: Route
+    used: int
+    """The resources, as bits."""
+    states: tuple[int, ...]
+    leg: int
+
+
+def search_route(graph: RouteGraph, ends: Ends, bans: Sequence[Ban]) -> Route | None:
+    """Raises `Undecided` where the question needs a solver.
+
+    Keeping one path per vertex and state finds most routes. When it finds none, walks that may repeat nodes prove most
+    of the rest impossible, and on a small graph every path is then tried.
+    """
+    search = _Search(graph, ends, bans)
+    route = search.run("first path")
+    if route or not search.lossy:
+        return route
+    walk = search.run("walks")
+    return walk if walk is None or graph.is_route(walk) else search.run("all paths")
+
+
+class _Search:
+    def __init__(self, graph: RouteGraph, ends: Ends, bans: Sequence[Ban]) -> None:
+        self.graph, self.ends = graph, ends
+        self.closed = graph.vertices(name for ban in bans for name in ban.nodes)
+        self.closed_ways = frozenset(way for ban in bans for way in ban.ways)
+        tests = [test for ban in bans for test in ban.tests]
+        # Under a limit that must be kept, a smaller sum is always at least as good.
+        kept = {a for a, _ in tests if isinstance(a, Limit)} - {a for a, wanted in tests if not wanted}
+        self.automata = sorted(dict.fromkeys(automaton for automaton, _ in tests), key=kept.__contains__)
+        self.exact = len(self.automata) - len(kept)
+        place = {automaton: index for index, automaton in enumerate(self.automata)}
+        self.bans = [[(a, place[a], wanted) for a, wanted in ban.tests] for ban in bans if ban.tests]
+        self.stops = [graph.vertices(stop) for stop in dict.fromkeys(stop for ban in bans for stop in ban.stops)]
+        self.lossy = False
+        self._doomed: dict[tuple[int, ...], bool] = {}
+
+    def run(self, mode: Literal["first path", "walks", "all paths"]) -> Route | None:
+        graph, targets, automata = self.graph, self.ends.targets, self.automata
+        budget = _EXHAUSTIVE_LABELS + (0 if mode == "all paths" else _LABELS_PER_VERTEX * len(graph.names))
+        seen: dict[tuple[int, tuple[int, ...]], list[tuple[tuple[int, ...], int]]] = {}
+
+        def is_new(arc: Arc, states: tuple[int, ...], record: bool) -> bool:
+            """A walk never turns straight back, so it takes two from different sides to make a third useless."""
+            earlier, sums = seen.setdefault((arc.head, states[: self.exact]), []), states[self.exact :]
+            side = graph.resources[arc.tail] if mode == "walks" else -1
+            if earlier:
+                sides = {other for spent, other in earlier if all(map(le, spent, sums))}
+                if side in sides or len(sides) > 1:
+                    return False
+            if record:
+                earlier.append((sums, side))
+            return True
+
+        for spent, (label, push) in enumerate(self._best_first()):
+            vertex, arcs, used, states, leg = label
+            if arcs:
+                if (targets is None or vertex in targets) and self._escapes(states) and _is_long_enough(arcs):
+                    return arcs
+                if vertex in graph.terminals:
+                    continue
+            if spent > budget:
+                raise Undecided("the search for a route grew too large")
+            if spent == _LABELS_BEFORE_CUT_TEST and self._is_cut():
+                self.lossy = False
+                return None
+            if mode == "walks":
+                used = 1 << graph.resources[arcs[-1].tail] if arcs else 0
+            for arc in graph.arcs[vertex]:
+                if arc.head in self.closed or arc.way in self.closed_ways:
+                    continue
+                after = states and tuple(graph.follow(a, state, arc) for a, state in zip(automata, states, strict=True))
+                if after and self._is_doomed(after):
+                    continue
+                resource = 1 << graph.resources[arc.head]
+                if used & resource:
+                    self.lossy = self.lossy or is_new(arc, after, record=False)
+                elif mode == "all paths" or is_new(arc, after, record=bool(arcs) or arc.link is not None):
+                    push(_Label(arc.head, (*arcs, arc), used | resource, after, leg))
+        return None
+
+    def _best_first(self) -> Iterator[tuple[_Label, Callable[[_Label], None]]]:
+        """Labels, those first that have passed the most stops and have the shortest way to the next."""
+        graph, stops, ties = self.graph, self.stops, count()
+        goals = [*stops, self.ends.targets]
+        heap: list[tuple[int, int, int, int, _Label]] = []
+
+        def push(label: _Label) -> None:
+            while label.leg < len(stops) and label.vertex in stops[label.leg]:
+                label = label._replace(leg=label.leg + 1)
+            goal = goals[label.leg]
+            left = graph.distances(goal)[label.vertex] if goal else 0
+            heappush(heap, (-label.leg, len(label.arcs) + left, left, next(ties), label))
+
+        sources: Sequence[int] | None = self.ends.sources
+        likely = []
+        if sources is None:
+            sources, likely = graph.starts, sorted(vertex for vertex in goals[0] or () if vertex in graph.starts)
+        inner = (vertex for vertex in sources if vertex not in graph.terminals)
+        for group in (likely, inner, (vertex for vertex in sources if vertex in graph.terminals)):
+            for vertex in group:
+                states = tuple(graph.enter(automaton, vertex) for automaton in self.automata)
+                if vertex not in self.closed and not self._is_doomed(states):
+                    push(_Label(vertex, (), 1 << vertex, states, 0))
+                while heap:
+                    yield heappop(heap)[-1], push
+
+    def _escapes(self, states: tuple[int, ...]) -> bool:
+        return not any(all(a.accepts(states[at]) == wanted for a, at, wanted in ban) for ban in self.bans)
+
+    def _is_doomed(self, states: tuple[int, ...]) -> bool:
+        if states not in self._doomed:
+            self._doomed[states] = any(
+                all(a.settled(states[at]) and a.accepts(states[at]) == wanted for a, at, wanted in ban)
+                for ban in self.bans
+            )
+        return self._doomed[states]
+
+    def _is_cut(self) -> bool:
+        """Whether the closed nodes and links alone part the ends."""
+        sources, targets = self.ends
+        if sources is None or targets is None or not (self.closed or self.closed_ways):
+            return False
+        graph, before = self.graph, self.graph.before
+        if self.closed_ways:
+            before = list(before)
+            links = (graph.topology.links[way >> 1] for way in self.closed_ways)
+            for head in graph.vertices(place.node for link in links for place in (link.a, link.b)):
+                arcs = (arc for tail in before[head] for arc in graph.arcs[tail] if arc.head == head)
+                before[head] = {arc.tail for arc in arcs if arc.way not in self.closed_ways}
+        frontier = set(targets - self.closed)
+        seen = frontier | self.closed
+        while frontier and frontier.isdisjoint(sources):
+            frontier = set().union(*map(before.__getitem__, frontier)) - seen
+            seen |= frontier
+        return not frontier
+
+
+def _is_long_enough(arcs: Route) -> bool:
+    return len(arcs) > 1 or arcs[0].link is not None
