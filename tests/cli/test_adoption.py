@@ -135,7 +135,7 @@ def test_a_bad_baseline_is_refused(write, run, text, cause):
 
 @pytest.mark.parametrize(("name", "head"), [("ppl.toml", ""), ("pyproject.toml", "[tool.ppl-compile]\n")])
 def test_settings_come_from_above_and_yield_to_options(write, run, name, head):
-    write(name, head + 'fail-on = "warning"\n')
+    write(name, head + 'fail-on = "Warning"\n')
     write("net/r.txt", REDUNDANT)
     assert [run("net/r.txt", *options).code for options in ([], ["--fail-on", "error"], ["--isolated"])] == [1, 0, 0]
 

@@ -23,7 +23,7 @@ from tests.reports.samples import NOTE
         (SHADOWED, "--select loop,bypass", 0),
         (SHADOWED, "--select loop --select Shadowed-Rule", 1),
         (REDUNDANT, "", 0),
-        (REDUNDANT, "--fail-on warning", 1),
+        (REDUNDANT, "--fail-on Warning", 1),
         (CONFLICT, "", 1),
         (UNCHECKED, "", 3),
         (UNCHECKED, "--ignore films", 0),

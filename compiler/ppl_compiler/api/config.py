@@ -48,6 +48,7 @@ def read_config(path: str) -> dict[str, Any]:
     """The keyword arguments of `check` that the file sets, and `fail_on`. Its paths are relative to it."""
     source = Source.read(path)
     table = _table(source)
+    table |= {key: table[key].lower() for key in ("fail-on", "engine") if isinstance(table.get(key), str)}
     if problems := [problem for key, value in table.items() for problem in _problems(source, key, value)]:
         raise BadInput(*problems)
     config = {key.replace("-", "_"): value for key, value in table.items()}

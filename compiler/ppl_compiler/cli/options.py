@@ -31,6 +31,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "timeout": {"type": seconds, "metavar": "SECONDS", "help": "stop after this long; the rest is undecided"},
     "at": {"metavar": '"DAY TIME"', "help": 'when the tables hold, such as "Mon 08:00"'},
     "jobs": {"type": count, "default": 1, "metavar": "N", "help": "processes to use; 0 is one a core (default: 1)"},
+    "fail-on": {"choices": SEVERITY_ORDER, "default": "error", "help": "the least that exits 1 (default: error)"},
     "ipset": {
         "dest": "ipsets",
         "action": "append",
@@ -48,12 +49,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 def add_options(parser: ArgumentParser, *names: str) -> None:
     for name in names:
-        parser.add_argument(f"--{name}", **_OPTIONS[name])
+        _add(parser, name, _OPTIONS[name])
 
 
 def add_report_options(parser: ArgumentParser) -> None:
     """What `output.show_report` reads."""
-    parser.add_argument("--format", choices=REPORT_FORMATS, default="text", help=_OPTIONS["format"]["help"])
-    parser.add_argument(
-        "--fail-on", choices=SEVERITY_ORDER, default="error", help="the least severity that exits 1 (default: error)"
-    )
+    _add(parser, "format", _OPTIONS["format"] | {"choices": REPORT_FORMATS})
+    add_options(parser, "fail-on")
+
+
+def _add(parser: ArgumentParser, name: str, option: dict[str, Any]) -> None:
+    if "choices" in option:
+        option = option | {"type": str.lower}
+    parser.add_argument(f"--{name}", **option)
