@@ -71,7 +71,8 @@ class Matcher:
         return re.sub(r"object-group(?=\s+(\S+))", kind, line) if "object-group" in line else line
 
     def _parser(self, scope: Scope) -> LineParser[Formula]:
-        plain = scope.version == 4 and not self.outline.groups
+        signs = ("object", "addrgroup", "portgroup", "net-group", *(() if scope.version == 4 else ("::", " 0x")))
+        plain = not any(sign in self.outline.source.text for sign in signs)  # the short pattern is much quicker
         return LineParser(
             ppl_grammars.load("cisco"),
             lambda shape: _Plan(self, scope, shape).builder(),

@@ -19,7 +19,7 @@ from ppl_compiler.readers.lines import MAX_PROBLEMS, parse_lines
 from ppl_solvers.formula import Atom, Formula, Maybe, all_of, any_of, between, equals, negate, rewrite, variables
 
 _TRANSPORT_FIELDS = {f.SRC_PORT, f.DST_PORT, f.TCP_FLAGS, f.ICMP_TYPE, f.ICMP_CODE}
-_INACTIVE = re.compile(r"(?<!\S)(?<!group )(?<!object )inactive(?!\S)", re.IGNORECASE)
+_INACTIVE = re.compile(r" inactive(?<!group inactive)(?<!object inactive)(?!\S)", re.IGNORECASE)
 _LAST_OCTET_PAIR = re.compile(r"\s0\.0\.0\.255\s+255\.255\.255\.0")
 
 
@@ -63,7 +63,7 @@ def _table(acl: AccessList, matcher: Matcher, remarks: list[Finding | Unchecked]
     # An entry that `show access-list` expands is the sum of its parts, and its groups are not in the file.
     lines = [line for entry in entries for line in entry.lines[len(entry.lines) > 1 :]]
     if is_asa or matcher.outline.groups:
-        lines = [(number, matcher.spelled_out(_INACTIVE.sub(" " * 8, line))) for number, line in lines]
+        lines = [(number, matcher.spelled_out(_INACTIVE.sub(" " * 9, line))) for number, line in lines]
     parser = matcher.parser(Scope("standard" if acl.standard else "extended", acl.dialect, acl.version, not is_asa))
     matches: dict[int, Formula] = {}
     suspicions: dict[int, tuple[str, str]] = {}

@@ -55,6 +55,9 @@ def prefix(text: str) -> Prefix:
     if filters.is_blanked(text):
         return Maybe(f"the blanked address {text}")
     address, slash, length = text.partition("/")
+    host_bits = filters.HOST_BITS.get(length)
+    if host_bits is not None and (block := filters.ipv4_block(SOURCE, address, host_bits)):
+        return Addresses(4, block.ranges[0][0], f.SRC_IP.top ^ host_bits)
     return parse_addresses(text if ":" in text else address + ".0" * (3 - address.count(".")) + slash + length)
 
 
@@ -135,7 +138,8 @@ class Conditions:
         key = alike[0].key
         if isinstance(key, tuple):
             entries = [(cast(Prefix, value), item.excepted) for item in alike for value in item.values]
-            return any_of(*[_longest_match(filters.ADDRESS_FIELDS[self.version][side], entries) for side in key])
+            tests = [_longest_match(filters.ADDRESS_FIELDS[self.version][side], entries) for side in key]
+            return any_of(*tests) if tests[1:] else tests[0]
         if key not in _FIELDS:
             return cast(Formula, alike[-1].values[-1])
         var = _FIELDS[key]
