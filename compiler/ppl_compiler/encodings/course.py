@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from itertools import accumulate
 
 from ppl_compiler.encodings.steps import Step, Unrolling, Version, Write
 from ppl_compiler.model import actions as a
@@ -44,10 +43,21 @@ class Course:
             for start, stop in zip(starting, [*list(starting)[1:], len(steps)], strict=True)
         ]
         """Between two versions all guards can be looked up at once."""
-        self._skips = [step for step in steps if step.position + 1 < step.until < len(steps)]
-        self._first_landing = min((step.until for step in self._skips), default=len(steps))
-        self._furthest = list(accumulate((s.until if s.until < len(steps) else 0 for s in steps), max))
-        self._taken: dict[tuple[int, int], Formula] = {}
+        self._skips: dict[int, list[int]] = {}
+        """The steps that skip to each position."""
+        self._landings: list[tuple[int, ...]] = []
+        """For each step, where those that may skip it land."""
+        landings: tuple[int, ...] = ()
+        for step in steps:
+            if step.position in landings:
+                landings = tuple(until for until in landings if until != step.position)
+            self._landings.append(landings)
+            if step.position + 1 < step.until < len(steps):
+                if step.until not in self._skips:
+                    landings += (step.until,)
+                self._skips.setdefault(step.until, []).append(step.position)
+        self._skip_indexes: dict[int, OverlapIndex] = {}
+        self._taken: dict[tuple[int, tuple[int, ...], tuple[Step, ...]], Formula] = {}
         self._tests: dict[tuple[Atom, int], Formula] = {}
         self._fired: dict[int, Formula] = {}
         self._resolved: dict[Formula, Formula] = {}
@@ -113,7 +123,7 @@ class Course:
         return None
 
     def _unhidden(self, point: Point, step: Step, goal: Step, hiding: int, fires: bool) -> bool:
-        if fires or goal.position < self._first_landing:
+        if fires or all(until > goal.position for until in self._landings[step.position]):
             return True
         return step.position >= hiding and bool(holds(self.taken(step, goal.position), point))
 
@@ -139,16 +149,20 @@ class Course:
     def taken(self, step: Step, seen_from: int, without: Sequence[Step] = ()) -> Formula:
         """The packets that a step keeps from a later position: not those that skip it and land before there."""
         position = step.position
-        if seen_from < self._first_landing or not position or self._furthest[position - 1] <= position:
+        landings = tuple(until for until in self._landings[position] if until <= seen_from)
+        if not landings:
             return self.guard(step)
-        if without or (position, seen_from) not in self._taken:
-            earlier = self.meeting(self.boxes[position], 0, step.rank)
-            skips = [other for other in earlier if position < other.until <= seen_from and other not in without]
-            skipped = any_of(*(self.taken(other, position, without) for other in skips))
-            if without:
-                return all_of(self.guard(step), negate(skipped))
-            self._taken[position, seen_from] = all_of(self.guard(step), negate(skipped))
-        return self._taken[position, seen_from]
+        key = position, landings, tuple(other for other in without if other.until <= seen_from)
+        if key not in self._taken:
+            skips = (self.steps[at] for until in landings for at in self._skipping(until, step))
+            skipped = any_of(*(self.taken(other, position, without) for other in skips if other not in without))
+            self._taken[key] = all_of(self.guard(step), negate(skipped)) if skipped is not FALSE else self.guard(step)
+        return self._taken[key]
+
+    def _skipping(self, until: int, step: Step) -> Iterator[int]:
+        if until not in self._skip_indexes:
+            self._skip_indexes[until] = OverlapIndex(self.boxes, self._skips[until])
+        return self._skip_indexes[until].meeting(self.boxes[step.position], 0, step.rank)
 
     def firing(self, step: Step) -> Formula:
         """Exactly the packets for which the step fires."""

@@ -289,7 +289,7 @@ class Unrolling:
             raise Undecided(f"{table.name} is called more than {MAX_DEPTH} deep")
         body, whole = Scope(), Scope()
         guard, depth = place.guard, place.depth + 1
-        for rule in _broadest_first(table.rules) if table.kind == "set" else table.rules:
+        for rule in in_order(table):
             match = self.test(rule.match, rule)
             here = _Place(match if guard is TRUE else all_of(guard, match), rule, table, body, place.stage, depth)
             step = self._step(here)
@@ -320,9 +320,10 @@ _NOWHERE = Scope()
 _ANY_MARKS: Program = tuple(a.Pick(mark, ((0, mark.top),)) for mark in (f.MARK, f.CT_MARK))
 
 
-def _broadest_first(rules: list[Rule]) -> list[Rule]:
-    """Where all rules decide alike, a narrow rule is then the one that repeats, wherever it is listed."""
-    if len({rule.actions for rule in rules}) > 1:
+def in_order(table: Table) -> list[Rule]:
+    """A set goes from broad to narrow, so that a narrow rule is the one that repeats, wherever it is listed."""
+    rules = table.rules
+    if table.kind != "set" or len({rule.actions for rule in rules}) > 1:
         return rules
     return sorted(
         rules,

@@ -27,6 +27,8 @@ class Change(NamedTuple):
     """The chain, list or pair of ends."""
     predicate: str = ""
     """`traffic` as PPL text. `api.diff` fills it in where it is left empty."""
+    expected: bool = False
+    """Whether all of it lies within `--expect`."""
 
 
 class Difference(NamedTuple):
@@ -41,6 +43,12 @@ class Difference(NamedTuple):
     @property
     def sure(self) -> list[Change]:
         return [change for change in self.changes if change.direction != "unknown"]
+
+    def exit_code(self, fail_on: str | None = None) -> int:
+        """With `fail_on`, changes in the opposite direction pass. Another rewrite or port could be either."""
+        passing = {"looser": "tighter", "tighter": "looser"}.get(fail_on or "")
+        failing = {change.direction for change in self.changes if not change.expected} - {passing}
+        return 1 if failing - {"unknown"} else 3 if failing or self.undecided else 0
 
 
 def relation_of(changes: Iterable[Change]) -> Relation:

@@ -36,11 +36,13 @@ def check(rule_set: RuleSet, settings: Settings) -> Iterator[Result]:
             dead = dead_lines(lines, settings.engine)
             if settings.wants(*DEAD_CODES):
                 yield from dead_rules(dead)
-            live = [tests for line, tests in lines.items() if line not in dead]
+            live = {line: tests for line, tests in lines.items() if line not in dead}
+            bans = list(ineffective_bans(live.values())) if firewall and settings.wants("ineffective-ban") else []
+            yield from bans
+            for ban in bans:  # such a rule should be moved, not removed
+                del live[ban.subjects[0].id, ban.subjects[0].span.line]
             if settings.wants("removable-rule"):
-                yield from removable_rules(live, dead)
-            if firewall and settings.wants("ineffective-ban"):
-                yield from ineffective_bans(live)
+                yield from removable_rules(live.values(), dead)
         if not firewall and settings.wants("ambiguous-flows"):
             yield from ambiguous_flows(ways)
         if settings.wants(*_ON_PAIRS):

@@ -1,15 +1,19 @@
 """Denies of named sources that come too late to stop anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ppl_compiler.checks.rules.ways import FROM_OUTSIDE, OPENS, Test, Way, line_of, names, subject_of
 from ppl_compiler.encodings.steps import ACCEPTS, DENIES, Step
 from ppl_compiler.model.fields import SRC_IP, SRC_IP6
 from ppl_compiler.model.findings import Finding
+from ppl_solvers.formula import all_of, between
 from ppl_solvers.overlap import encloses
 
+_REAL_SOURCE = all_of(between(SRC_IP, 1 << 24, (224 << 24) - 1), between(SRC_IP6, 1, (0xFF << 120) - 1))
+"""No connection comes from a zero or multicast address, so a rule against those is no ban."""
 
-def ineffective_bans(live: list[list[Test]]) -> Iterator[Finding]:
+
+def ineffective_bans(live: Iterable[list[Test]]) -> Iterator[Finding]:
     for tests in live:
         way, first = tests[0]
         if first.decision != DENIES or not all(
@@ -37,11 +41,11 @@ def _stops_some(way: Way, ban: Step, own: list[Step]) -> bool:
 
 def _let_in(way: Way, ban: Step) -> Finding | None:
     course = way.course
-    banned = [course.guard(ban), OPENS, FROM_OUTSIDE]
+    banned = [course.guard(ban), OPENS, FROM_OUTSIDE, _REAL_SOURCE]
     for earlier in course.meeting(course.boxes[ban.position], 0, ban.position):
         accepts = earlier.decision == ACCEPTS and earlier.until > ban.position and line_of(earlier)
         point = way.find(earlier, also=banned) if accepts else None
-        if point and (replayed := way.replay(point, [earlier], "delivered")):
+        if point and (replayed := way.replay(point, [earlier], "delivered")) and not replayed[0].assumptions:
             own, opener = subject_of(ban, "comes too late"), subject_of(earlier, "accepts the banned source first")
             return Finding(
                 "ineffective-ban",

@@ -53,6 +53,7 @@ def _unmatchable(way: Way, step: Step) -> Finding:
         why = f"no packet that enters {step.table.name} fits it"
         cause = f"no packet that enters {step.table.name} can match these rules"
         hint = f"move it to a chain that sees this traffic, widen the jump to {step.table.name}, or delete it"
+        hint += "; if a tool wrote it, ignore it"
     subjects = (subject_of(step, "matches no packet"),)
     return Finding("unmatchable-rule", f"{name} can never match: {why}", subjects, hint=hint, cause=cause)
 

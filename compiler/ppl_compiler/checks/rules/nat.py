@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from ppl_compiler.checks.rules.ways import FROM_OUTSIDE, OPENS, Line, Way, line_of, names, subject_of
 from ppl_compiler.encodings.steps import DENIES, DESTINATION, Step, Unrolling, target
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Program, Set
+from ppl_compiler.model.actions import Pick, Program, Set, flatten
 from ppl_compiler.model.findings import Finding
 from ppl_compiler.model.settings import Settings
-from ppl_compiler.model.tables import RuleSet
-from ppl_solvers.formula import Formula, Point, all_of
+from ppl_compiler.model.tables import Hook, RuleSet, reachable_tables
+from ppl_solvers.formula import Formula, Point, all_of, variables
 
-_ADDRESSES = (f.SRC_IP, f.SRC_IP6, f.SRC_PORT)
+_HOOKS: tuple[Hook, ...] = ("input", "forward")
 
 
 def nat_bypasses(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iterator[Finding]:
@@ -20,7 +20,7 @@ def nat_bypasses(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iter
     translations = _translations(forward)
     if not translations:
         return
-    untranslated = [_untranslated(rule_set, hook, settings) for hook in ("input", "forward")]
+    untranslated = [_untranslated(rule_set, hook, settings) for hook in _HOOKS]
     seen: set[tuple[Line | None, Line | None]] = set()
     for translation in translations:
         box = forward.course.boxes[translation.position]
@@ -32,8 +32,11 @@ def nat_bypasses(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iter
                 seen |= {(line, line_of(deny)), (line, None)}
                 yield finding
         for way, deny in denies if names(forward, translation.guard, f.DST_PORT) else ():
-            catches_all = way.name == "INPUT" and not names(way, deny.guard, f.DST_PORT, *_ADDRESSES)
-            if catches_all and (line, None) not in seen and (finding := _round(forward, translation, way, deny, False)):
+            if (
+                _catches_all(way, deny)
+                and (line, None) not in seen
+                and (finding := _round(forward, translation, way, deny, False))
+            ):
                 seen.add((line, None))
                 yield finding
 
@@ -50,11 +53,22 @@ def _translations(way: Way) -> list[Step]:
     return list(found)
 
 
-def _untranslated(rule_set: RuleSet, hook: str, settings: Settings) -> Way:
-    """The filters of one hook alone. Without routes, a packet may be for the host or be passing through."""
+def _untranslated(rule_set: RuleSet, hook: Hook, settings: Settings) -> Way:
+    """The way to one hook without NAT. Without routes, a packet may be for the host or be passing through."""
+    arrival = tuple(stage for stage in rule_set.hooks.get("prerouting", ()) if not _translates((stage,)))
     local: Program = (Set(f.OUT_PORT, 0),) if hook == "input" else ()
-    program = local + rule_set.hooks.get("input" if hook == "input" else "forward", ())
+    program = arrival + local + rule_set.hooks.get(hook, ())
     return Way(rule_set, hook.upper(), program, Unrolling(hook).program(program), rule_set.packets, settings)
+
+
+def _translates(program: Program) -> bool:
+    programs = [program, *(inner for table in reachable_tables(program) for inner in table.programs())]
+    return any(isinstance(a, Set | Pick) and a.field in DESTINATION for inner in programs for a in flatten(inner))
+
+
+def _catches_all(way: Way, deny: Step) -> bool:
+    broad = {f.ETH_TYPE, f.FRAGMENT, f.IN_PORT, f.PROTOCOL, f.STATE, f.DST_TYPE}
+    return way.name == "INPUT" and set(map(way.course.field_of, variables(deny.guard))) <= broad
 
 
 def _round(forward: Way, translation: Step, plain: Way, deny: Step, named: bool) -> Finding | None:

@@ -1,15 +1,17 @@
 """Live rules whose packets later rules would decide the same."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from ppl_compiler.checks.rules.ways import Line, Test, Way, line_of, subject_of
 from ppl_compiler.checks.rules.words import listing, verb
 from ppl_compiler.encodings.steps import Step
+from ppl_compiler.model.fields import ETH_TYPE, STATE
 from ppl_compiler.model.findings import Finding
+from ppl_solvers.formula import variables
 from ppl_solvers.overlap import encloses
 
 
-def removable_rules(live: list[list[Test]], dead: Container[Line]) -> Iterator[Finding]:
+def removable_rules(live: Iterable[list[Test]], dead: Container[Line]) -> Iterator[Finding]:
     for tests in live:
         heirs: dict[Line | None, Step] = {}
         for way, step in tests:
@@ -18,7 +20,14 @@ def removable_rules(live: list[list[Test]], dead: Container[Line]) -> Iterator[F
                 break
             heirs |= {line_of(heir): heir for heir in found}
         else:
-            yield _finding(*next(test for test in tests if test[0].reaching(test[1])), list(heirs.values()))
+            way, step = next(test for test in tests if test[0].reaching(test[1]))
+            if not _sorts_by_state(step):
+                yield _finding(way, step, list(heirs.values()))
+
+
+def _sorts_by_state(step: Step) -> bool:
+    """Accepting replies and dropping invalid packets early is good practice, whatever comes later."""
+    return step.rule is not None and variables(step.rule.match) - {ETH_TYPE} == {STATE}
 
 
 def _heirs(way: Way, step: Step, own: list[Step], dead: Container[Line]) -> list[Step] | None:
@@ -77,7 +86,7 @@ def _finding(way: Way, step: Step, heirs: list[Step]) -> Finding:
         f"{own.id} can be removed: {listing(others)} would decide its packets the same",
         (own, *others),
         way.witness(point, step),
-        "delete it unless you want its counters; check again before you delete another",
+        "delete it unless it should count, log or reply differently; check again before you delete another",
         cause=f"{listing(others)} would decide the packets of these rules the same",
         extents=lambda: [way.extent(way.course.guard(step))],
     )

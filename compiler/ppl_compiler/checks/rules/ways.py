@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from ppl_compiler.encodings.course import Course
-from ppl_compiler.encodings.steps import Step, Unrolling
+from ppl_compiler.encodings.steps import Step, Unrolling, in_order
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Call, End, Program
 from ppl_compiler.model.evaluate import Exit, judge
@@ -188,8 +188,8 @@ class Way:
 
     @cached_property
     def _long_tables(self) -> dict[Table, dict[int, int]]:
-        long = (table for table in self.rule_set.tables if len(table.rules) > _REPLAYED_WHOLE)
-        return {table: {id(rule): index for index, rule in enumerate(table.rules)} for table in long}
+        long = (table for table in self.rule_set.tables if len(table.rules) > _REPLAYED_WHOLE or table.kind == "set")
+        return {table: {id(rule): index for index, rule in enumerate(in_order(table))} for table in long}
 
     def extent(self, traffic: Formula) -> Extent:
         """The traffic over packet fields alone: it takes in whatever some assumption or choice allows."""

@@ -1,0 +1,68 @@
+"""Turns a packet that two sides seem to treat differently into a change, once the evaluator agrees."""
+
+from ppl_compiler.checks.diff.sides import Side
+from ppl_compiler.checks.rules.ways import line_of, subject_of
+from ppl_compiler.checks.rules.words import verb
+from ppl_compiler.encodings.steps import DENIES, Step
+from ppl_compiler.model.differences import Change, Direction
+from ppl_compiler.model.evaluate import Box, evaluate
+from ppl_compiler.model.fields import FIELDS
+from ppl_compiler.model.findings import Subject
+from ppl_compiler.model.packets import show_packet
+from ppl_solvers.formula import Formula, Point
+
+_AGES = ("before", "now")
+
+
+def verdict_change(
+    sides: tuple[Side, Side], steps: tuple[Step, Step], point: Point, traffic: Formula, sure: bool
+) -> Change:
+    way = sides[1].way
+    if way.program is None:
+        ports = tuple({**sides[0].way.rule_set.ports, **way.rule_set.ports})
+        old, new = (_forwarded(side, ports, point) for side in sides)
+        sure &= old != new and "unknown" not in old + new
+        witness = way.witness(point)
+    else:
+        old, new = ("unknown" if s.unknown else "dropped" if s.decision == DENIES else "delivered" for s in steps)
+        replays = [side.way.replay(point, [], outcome) for side, outcome in zip(sides, (old, new), strict=True)]
+        sure &= all(replays)
+        witness = replays[1][0] if replays[1] else None
+        if witness and replays[0]:
+            assumptions = dict.fromkeys((*replays[0][0].assumptions, *witness.assumptions))
+            witness = witness._replace(assumptions=tuple(assumptions))
+    passed, passes = ("delivered" in outcome for outcome in (old, new))
+    direction: Direction = "unknown" if not sure else "other" if passed == passes else "looser" if passes else "tighter"
+    shown = [_responsible(side, step, point) for side, step in zip(sides, steps, strict=True)]
+    return Change(old, new, direction, way.extent(traffic).traffic, witness, subjects_of(shown), way.name)
+
+
+def subjects_of(steps: list[Step | None], action: str = "") -> tuple[Subject, ...]:
+    return tuple(
+        subject_of(step, f"{age}: {action or verb(step)} it")
+        for step, age in zip(steps, _AGES, strict=True)
+        if step and line_of(step)
+    )
+
+
+def _responsible(side: Side, step: Step, point: Point) -> Step:
+    """Where no stage has the last word, the last one that a user wrote."""
+    written = [fired for fired in side.way.course.fired(point) if fired.decision == step.decision and line_of(fired)]
+    return step if line_of(step) or not written else written[-1]
+
+
+def _forwarded(side: Side, ports: tuple[str, ...], point: Point) -> str:
+    """What the whole pipeline does with the packet, in words."""
+    packet = {var: value for var, value in point.items() if var in FIELDS}
+    sent = show_packet(packet)
+    fates = set()
+    for copies in evaluate(Box(next(iter(side.way.rule_set.lists.values())), ports), packet):
+        words = []
+        for copy in copies:
+            changed = [f"{name}={value}" for name, value in show_packet(copy.packet).items() if sent.get(name) != value]
+            changed = [text for text in changed if not text.startswith("out_iface=") and copy.outcome == "delivered"]
+            words.append(
+                copy.outcome + f" to {copy.port}" * bool(copy.port) + f" with {', '.join(changed)}" * bool(changed)
+            )
+        fates.add(" and ".join(sorted(words)))
+    return " or ".join(sorted(fates))

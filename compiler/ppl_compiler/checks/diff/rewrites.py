@@ -1,0 +1,82 @@
+"""The packets that both sides accept, but with different addresses, ports or marks."""
+
+from collections.abc import Iterator
+
+from ppl_compiler.checks.diff.changes import subjects_of
+from ppl_compiler.checks.diff.sides import Side
+from ppl_compiler.encodings.steps import DENIES, Step, target
+from ppl_compiler.model.differences import Change
+from ppl_compiler.model.evaluate import Exit
+from ppl_compiler.model.fields import FIELDS
+from ppl_compiler.model.values import show_value
+from ppl_solvers.formula import Formula, Point, Var, all_of, any_of, holds, masked, negate
+from ppl_solvers.solver import Engine
+
+
+def rewrite_changes(old: Side, new: Side, engine: Engine) -> Iterator[Change]:
+    if not old.final or _writes(old) == _writes(new):
+        return
+    differing = {field: _differs(old, new, field) for field in old.final}
+    wanted = [any_of(*differing.values())]
+
+    def stopped(point: Point) -> Formula | None:
+        for course in old.way.course, new.way.course:
+            if stop := next(filter(_stops, course.fired(point)), None):
+                return course.firing(stop)
+        return None
+
+    space = old.way.space
+    while (point := space.find(wanted, stopped, engine)) is not None:
+        fields = [field for field, differs in differing.items() if holds(differs, point)]
+        steps = [_last_write(side, fields, point) for side in (old, new)]
+        region = [side.way.course.firing(step) for side, step in zip((old, new), steps, strict=True) if step]
+        region.append(any_of(*(differing[field] for field in fields)))
+        wanted.append(negate(all_of(*region)))
+        stops = [
+            side.way.course.firing(step)
+            for side, write in zip((old, new), steps, strict=True)
+            for step in side.way.course.meeting(side.way.course.boxes[write.position] if write else {})
+            if _stops(step)
+        ]
+        traffic = all_of(*region, *map(negate, stops))
+        certain = space.find([old.surely(traffic)])
+        yield _change((old, new), steps, fields, certain or point, traffic, certain is not None)
+
+
+def _stops(step: Step) -> bool:
+    return step.decision == DENIES or step.unknown
+
+
+def _writes(side: Side) -> list[object]:
+    return [(step.write, side.way.course.firing(step)) for step in side.way.course.steps if step.write]
+
+
+def _differs(old: Side, new: Side, field: Var) -> Formula:
+    cases = []
+    for bit in (1 << index for index in range(field.width)):
+        before, after = (side.way.course.resolve(masked(side.final[field], bit, bit)) for side in (old, new))
+        if before != after:
+            cases += all_of(before, negate(after)), all_of(negate(before), after)
+    return all_of(FIELDS[field].present, any_of(*cases))
+
+
+def _last_write(side: Side, fields: list[Var], point: Point) -> Step | None:
+    writes = [step for step in side.way.course.fired(point) if step.write and target(step.write) in fields]
+    return writes[-1] if writes else None
+
+
+def _change(
+    sides: tuple[Side, Side], steps: list[Step | None], fields: list[Var], point: Point, traffic: Formula, sure: bool
+) -> Change:
+    def words(end: Exit) -> str:
+        return "delivered with " + ", ".join(f"{v.name}={show_value(v, end.packet.get(v, 0))}" for v in fields)
+
+    way = sides[1].way
+    old, new = (
+        side.way.replay(point, filter(None, [step]), "delivered") for side, step in zip(sides, steps, strict=True)
+    )
+    before, after = (words(replay[1]) if replay else "unknown" for replay in (old, new))
+    sure = sure and old is not None and new is not None and before != after
+    subjects = subjects_of(steps, "rewrites")
+    sent = way.extent(traffic).traffic
+    return Change(before, after, "other" if sure else "unknown", sent, new[0] if new else None, subjects, way.name)

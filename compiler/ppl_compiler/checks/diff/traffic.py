@@ -1,0 +1,72 @@
+"""The traffic of a change, made short enough to read."""
+
+from ppl_compiler.model.differences import Change
+from ppl_compiler.model.fields import WELL_FORMED
+from ppl_compiler.model.predicates import show_predicate
+from ppl_compiler.model.settings import Settings
+from ppl_compiler.model.vocabulary import Vocabulary
+from ppl_solvers.formula import (
+    FALSE,
+    TRUE,
+    And,
+    Atom,
+    Formula,
+    In,
+    Not,
+    Or,
+    Var,
+    all_of,
+    negate,
+    possibly,
+    rewrite,
+    within,
+)
+from ppl_solvers.ranges import Ranges, intersect
+from ppl_solvers.search import Space
+
+_PRUNED_UP_TO = 30
+
+
+def described(change: Change, expected: Formula | None, vocabulary: Vocabulary | None, settings: Settings) -> Change:
+    """Fills in `predicate` and `expected`."""
+    traffic = possibly(change.traffic)
+    if expected is not None:
+        space = Space(vocabulary.universe if vocabulary else WELL_FORMED, {}, settings.deadline)
+        change = change._replace(expected=space.find([traffic, negate(expected)]) is None)
+    return change._replace(predicate=change.predicate or show_predicate(shortened(traffic, settings), vocabulary))
+
+
+def shortened(formula: Formula, settings: Settings) -> Formula:
+    """The same packets: ranges first, then exceptions without what the ranges or other exceptions already say."""
+    known: dict[Var, Ranges] = {}
+
+    def fold(atom: Atom, _: bool) -> Formula:
+        if type(atom) is not In or atom.var not in known:
+            return atom
+        left = intersect(atom.ranges, known[atom.var])
+        return TRUE if left == known[atom.var] else atom if left else FALSE
+
+    rest = _parts(formula)
+    while True:
+        for part in rest:
+            if type(part) is In:
+                known[part.var] = intersect(part.ranges, known.get(part.var, part.ranges))
+        rest = list(dict.fromkeys(_parts(all_of(*(rewrite(part, fold) for part in rest if type(part) is not In)))))
+        if not any(type(part) is In for part in rest):
+            break
+    ranges = [within(var, values) for var, values in known.items()]
+    if 1 < len(rest) <= _PRUNED_UP_TO:
+        space = Space(all_of(*ranges), {}, settings.deadline)
+        for part in list(rest):
+            if space.find([negate(part), *(other for other in rest if other is not part)]) is None:
+                rest.remove(part)
+    return all_of(*ranges, *rest)
+
+
+def _parts(formula: Formula) -> list[Formula]:
+    match formula:
+        case And(operands):
+            return [part for operand in operands for part in _parts(operand)]
+        case Not(Or(operands)):
+            return [part for operand in operands for part in _parts(negate(operand))]
+    return [formula]
