@@ -151,7 +151,7 @@ def test_a_table_that_is_left_out_is_listed(text):
         ("jump nowhere", 6, "not a chain"),
         ("jump c", 6, "base chain"),
         ("tcp dport 1 udp dport 2 drop", 0, "conflicting"),
-        ("accept tcp dport 1", 0, "follows the verdict"),
+        ("accept counter", 8, "put the verdict last"),
         ("masquerade", 0, "NAT cannot"),
         ("tcp dport", 0, "ends too early"),
     ],

@@ -11,7 +11,7 @@ from ppl_compiler.readers.nftables.script import Piece
 from ppl_compiler.readers.nftables.syntax import parse
 
 _VERBS = ("add", "create", "insert", "replace", "delete", "destroy", "flush", "rename", "list", "reset")
-_BARE = re.compile(r"@?[a-zA-Z_][\w./-]*|[\da-fA-F.:]+|\*").fullmatch
+_BARE = re.compile(r"@?[a-zA-Z_][\w./-]*|\d[\w.]*|[\da-f]*:[\da-f]*:[\da-f.:]*|\*").fullmatch
 _KEYWORD = re.compile(
     r"mark|time|day|hour|log|last|counter|queue|drop|accept|return|reject|[io]if\w*|cpu|eq|ne"
 ).fullmatch
@@ -40,7 +40,7 @@ def _command(item: Object) -> list[Piece]:
     try:
         if kind == "rule":
             places = [f"{key} {body[key]}" for key in ("handle", "index") if verb and key in body][:1]
-            statements = " ".join(map(_statement, body.objects("expr", []))) or "counter"
+            statements = " ".join(map(_statement, body.take("expr", list, []))) or "counter"
             return [("statement", " ".join([head, *places, statements]), body.span)]
         if kind == "element":
             return [("statement", f"{head} {_set(body['elem'])}", body.span)]
@@ -68,9 +68,9 @@ def _properties(kind: str, body: Object) -> Iterator[str]:
             yield "elements = " + _set(body["elem"])
 
 
-def _statement(item: Object) -> str:
+def _statement(item: Object | str) -> str:
     """What cannot be put into words is an `xt` extension, which is not modelled."""
-    ((kind, body),) = item.items()
+    ((kind, body),) = [("statement in text", item)] if isinstance(item, str) else item.items()
     try:
         return _known_statement(kind, body)
     except LookupError:
@@ -87,6 +87,8 @@ def _known_statement(kind: str, body: Any) -> str:
             return kind
         case "jump" | "goto":
             return f"{kind} {_quoted(body['target'])}"
+        case "counter" if isinstance(body, dict) and "map" in body:
+            return f"counter name {_expression(body)}"
         case "counter" | "log" | "flow" | "last" | "reset" | "ct helper" | "ct timeout" | "ct expectation" | "secmark":
             return "counter"
         case "vmap":
@@ -130,6 +132,7 @@ def _expression(node: Any) -> str:
         case int():
             return str(node)
         case str():
+            node = node.removesuffix(" [invalid type]")
             return node if _BARE(node) and not _KEYWORD(node) else _quoted(node)
         case list():
             return "(" + " | ".join(map(_expression, node)) + ")"
@@ -151,7 +154,8 @@ def _expression(node: Any) -> str:
             return _selector(kind, body["name"], body.get("field"))
         case "numgen" | "jhash" | "symhash":
             what = _expression(body["expr"]) if kind == "jhash" else body.get("mode", "")
-            return f"{kind} {what} mod {body['mod']}" + (f" offset {body['offset']}" if body.get("offset") else "")
+            options = (f"{word} {body[word]}" for word in ("mod", "seed", "offset") if body.get(word))
+            return " ".join([kind, what, *options])
         case "set":
             return _set(body)
         case "prefix":
@@ -181,7 +185,7 @@ def _selector(*words: str | None) -> str:
 
 def _is_plain(left: str) -> bool:
     """Whether `==` goes without saying."""
-    return left not in ("tcp flags", "ct state", "ct status", "ct label")
+    return left[0] != "(" and left not in ("tcp flags", "ct state", "ct status", "ct label")
 
 
 def _set(items: Any) -> str:

@@ -21,6 +21,9 @@ from ppl_solvers.formula import FALSE, TRUE, And, Formula, In, Maybe, all_of, an
 _SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "not": "!"}
 _VERDICTS: dict[str, Program] = {"accept": (ACCEPT,), "drop": (DROP,), "return": (RETURN,), "continue": ()}
 _LIMIT = re.compile(r"limit rate (over |until )?(\d+) ?/ ?(\w+)(?: burst (\d+) ?packets)?")
+_CT_ADDRESS = re.compile(r"\b(ct (?:original|reply)) (?=[sd]addr)")
+_INCIDENTAL = re.compile(r" used \w+ ?\w*bytes| burst 5 packets| size \d+| timeout \w+")
+"""What one listing of a stateful match shows and another leaves out."""
 _VERSIONS = {"ip": 4, "ip6": 6}
 _ROOM = Maybe("room in the set that it adds to")
 
@@ -37,7 +40,6 @@ class Step(NamedTuple):
 
     tests: tuple[Formula, ...]
     program: Program = ()
-    final: bool = False
     needs: tuple[In, ...] = ()
     """The IP version and protocol to which it ties the rule."""
 
@@ -49,14 +51,14 @@ class Lowering:
         self._checked: set[tuple[In, ...]] = set()
 
     def rule(self, text: str) -> tuple[Formula, Program]:
+        if self.version and "ct " in text:
+            text = _CT_ADDRESS.sub(rf"\1 {'ip' if self.version == 4 else 'ip6'} ", text)
         steps = [self._steps.get(node) or self._step(node) for node in parse(text)]
         tests: tuple[Formula, ...] = ()
         needs: tuple[In, ...] = ()
         program: Program = ()
-        for index, (asked, done, final, tied) in enumerate(reversed(steps)):
+        for asked, done, tied in reversed(steps):
             if done:
-                if final and index:
-                    raise BadValue("a statement follows the verdict, and has no effect", "put the verdict last")
                 program = done + ((If(all_of(*tests), program),) if tests and program else program)
                 tests = ()
             if program or asked != (_ROOM,):
@@ -84,8 +86,7 @@ class Lowering:
                 pass
         test, program = self._statement(node)
         needs = _needs(node[1]) if node[0] in ("match", "vmap") else ()
-        final = node[0] in ("verdict", "reject", "nat", "own_nat") and node[1] != "jump"
-        step = self._steps[node] = Step(conjuncts(test), program, final, needs)
+        step = self._steps[node] = Step(conjuncts(test), program, needs)
         return step
 
     def _statement(self, node: Node) -> tuple[Formula, Program]:
@@ -111,14 +112,16 @@ class Lowering:
             case ("update", verb, name, body):
                 self._contents(name)
                 if re.search(r"\b(limit\s+rate|ct\s+count|quota)\b", body):
-                    return Maybe(show(node)), ()
+                    return Maybe(_INCIDENTAL.sub("", show(node))), ()
                 return TRUE if verb == "delete" else _ROOM, ()
             case ("update", _):
                 return _ROOM, ()
+            case ("quiet", _):
+                return TRUE, ()
             case ("stateful", text, _) if text.startswith("counter"):
                 return TRUE, ()
             case ("stateful", text, *_) if not text.startswith("synproxy"):
-                return Maybe(re.sub(r" used \w+ ?\w*bytes", "", show(node))), ()
+                return Maybe(_INCIDENTAL.sub("", show(node))), ()
             case ("other", "notrack"):
                 return TRUE, conntrack.NOTRACK
             case ("other", text) if text.split()[:2] == ["xt", "match"]:
@@ -227,7 +230,7 @@ def _plain_matcher(left: Node) -> Callable[[str], Step]:
 
     def step(word: str) -> Step:
         values = read(word)
-        return Step(guards if values == everything else (*guards, In(var, (values,))), (), False, needs)
+        return Step(guards if values == everything else (*guards, In(var, (values,))), (), needs)
 
     return step
 

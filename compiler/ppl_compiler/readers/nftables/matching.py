@@ -1,6 +1,7 @@
 """Comparisons and set lookups as formulas."""
 
 import operator
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -128,7 +129,7 @@ class Key(NamedTuple):
 
     def guess(self, node: Node) -> Formula:
         word = show(node).strip('"')
-        match self.text.removeprefix("meta "):
+        match self.text:
             case "pkttype":
                 return matches.packet_type(word)
             case "skuid" | "skgid" as kind:
@@ -140,9 +141,9 @@ class Key(NamedTuple):
 def key_of(node: Node) -> Key:
     if node[0] == "field":
         found = selector(" ".join(node[1].split()))
-        return Key(show(node), found, (1 << found.width) - 1)
+        return Key(show(node).removeprefix("meta "), found, (1 << found.width) - 1)
     left, sign, right = operation(node)
-    key = key_of(left)._replace(text=show(node))
+    key = key_of(left)._replace(text=show(node).removeprefix("meta "))
     try:
         if len(sign) == 2 or "field" in str(right):
             raise NotModelled
@@ -212,7 +213,7 @@ def is_plain(key: Key) -> bool:
 
 
 def _status(key: Key, sign: str | None, right: Node) -> Formula:
-    words = right[1:] if right[0] == "list" else (right,)
+    words = tuple(re.split(r",| \| | or ", show(right)))
     bits = {"snat": "src", "dnat": "dst", "0x10": "src", "0x20": "dst"}
     mask = key.text.removeprefix("ct status").replace("&", "").replace("and", "").strip()
     if mask in bits and right in (mask, "0", "0x0") and sign in (None, "==", "!="):
@@ -221,7 +222,7 @@ def _status(key: Key, sign: str | None, right: Node) -> Formula:
         return Maybe(f"{key.text} {sign or '=='} {show(right)}")
     sides = (bits.get(word) for word in words)
     tests = (
-        conntrack.was_translated("src" if side == "src" else "dst") if side else Maybe(f"ct status {show(word)}")
+        conntrack.was_translated("src" if side == "src" else "dst") if side else Maybe(f"ct status {word}")
         for side, word in zip(sides, words, strict=True)
     )
     return negate(any_of(*tests)) if sign else any_of(*tests)

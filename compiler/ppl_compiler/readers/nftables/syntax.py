@@ -31,8 +31,10 @@ class BadSyntax(BadValue):
     def __init__(self, text: str, error: UnexpectedInput) -> None:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         words = [] if ended else text[error.pos_in_stream or 0 :].split()[:2]
-        hints = (did_you_mean(word, _KEYWORDS.split()) for word in words if word not in _KEYWORDS.split())
+        hints = [did_you_mean(word, _KEYWORDS.split()) for word in words if word not in _KEYWORDS.split()]
         message = f"{words[0][:60]} is unexpected here" if words else "the rule ends too early"
+        if re.search(r"\b(accept|drop|reject|return|masquerade|(jump|goto) \S+)\s+$", text[: error.pos_in_stream]):
+            hints = ["put the verdict last"]
         super().__init__(message, next(filter(None, hints), "write a rule such as: tcp dport 22 accept"))
 
 
