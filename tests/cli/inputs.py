@@ -12,6 +12,6 @@ UNCHECKED = """\
 define class kind {video, voice};
 define firewall campus {
   tcp any any any 22 accept
-}
+};
 films me {*} {kind == video} {*} {deny}
 """

@@ -35,7 +35,7 @@ CISCO = "ip access-list extended a\n {} permit tcp any any\n{} {} deny tcp any a
         CISCO.format(10, f" ! {IGNORE}\n", 20, ""),
         f"access-list 101 permit ip any any\naccess-list 101 remark {IGNORE}\naccess-list 101 deny tcp any any\n",
         f"priority=9,ip actions=1\n# {IGNORE}\npriority=5,tcp actions=drop\n",
-        f"define firewall f {{\n{CLEAN}# {IGNORE}\ntcp any any any 22 deny\n}}\n",
+        f"define firewall f {{\n{CLEAN}# {IGNORE}\ntcp any any any 22 deny\n}};\n",
         CONFLICT.replace("stop", "/* ppl: ignore[policy-conflict]\n   for now */\nstop"),
         CONFLICT.replace("{permit}", "{permit} // PPL: Ignore [policy-conflict]"),
     ],
@@ -110,6 +110,18 @@ def test_a_hole_that_grows_is_new(write, end, low, high, is_new):
     write("known.json", baseline_text("known.json", [report(Extent("A", "C", between(DST_PORT, 80, 89)))]))
     left = Baseline.read("known.json").filter(report(Extent("A", end, between(DST_PORT, low, high))), Settings())
     assert bool(left.findings) == is_new
+
+
+@pytest.mark.parametrize(
+    ("groups", "code"),
+    [("define group first {zoe, abe}; define group staff {mary, john};", 0), ("define group staff {john, zoe};", 1)],
+)
+def test_a_baseline_knows_users_by_name(write, run, groups, code):
+    policies = CONFLICT.replace("{<*,b,*>} {*}", "{<*,b,*>} {group == staff}")
+    write("p.ppl", "define group staff {john, mary};\n" + policies)
+    run("p.ppl", "--write-baseline", "known.json")
+    write("p.ppl", f"{groups}\n{policies}")
+    assert run("p.ppl", "--baseline", "known.json").code == code
 
 
 def test_stored_formulas_read_back():

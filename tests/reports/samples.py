@@ -63,7 +63,7 @@ CONFLICT = Finding(
     ),
     Witness(SENT),
     "narrow or remove one of them",
-    {"ends": ("A", "C"), "cut_nodes": ("s2",), "cut_links": ("<s4, s3>",)},
+    {"ends": ("A", "C"), "cut_nodes": ("s2",), "cut_links": ("s4 -- s3",)},
 )
 LOOP = Finding(
     "loop",

@@ -11,11 +11,13 @@ from xml.etree import ElementTree
 
 import pytest
 
+import ppl_compiler
 from ppl_compiler.model.findings import SEVERITIES, Finding
 from ppl_compiler.model.report import FileReport, Report
 from ppl_compiler.model.source import Problem, Source, Span
 from ppl_compiler.reports import github, html, junit, pages, sarif, text
 from ppl_compiler.reports import json as json_report
+from ppl_compiler.reports.drawing import Drawing
 from ppl_compiler.reports.replay import replay_command, shell_command
 from ppl_compiler.reports.style import Style
 from tests.reports.samples import AWKWARD, BYPASS, CONFLICT, NOTE, REPORT, awkward_report
@@ -100,6 +102,15 @@ def test_sarif_makes_no_link_of_a_name():
     result = json.loads(sarif.render(awkward_report()))["runs"][0]["results"][0]
     assert r"\[a\](1) {{0}}" in result["message"]["text"]
     assert unquote(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]) == AWKWARD
+
+
+def test_the_cut_of_a_real_conflict_is_found_on_the_topology(tmp_path):
+    (tmp_path / "p.ppl").write_text(
+        "define node a, b; define link only <a, b>;\nwant me {<a,*,b>} {*} {*} {permit}\nstop me {only} {*} {*} {deny}"
+    )
+    (file,) = ppl_compiler.check(tmp_path / "p.ppl").files
+    marks = Drawing(file.topology).marks(file.findings[0])
+    assert (marks["ends"], marks["cutLinks"]) == ([0, 1], [0])
 
 
 def test_the_page_is_the_same_each_time():

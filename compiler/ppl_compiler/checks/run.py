@@ -39,6 +39,7 @@ def run_checks(model: Document | RuleSet, settings: Settings) -> FileReport:
         sources=tuple(os.path.realpath(source.path) for source in (model.source, *model.sources)),
         policies=(*(policy.id for policy in model.policies), *(claim.id for claim in model.assertions), "default"),
         topology=model.topology,
+        labels=model.vocabulary.labels,
     )
 
 

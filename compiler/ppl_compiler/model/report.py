@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from ppl_compiler.model.findings import Finding, Severity, Unchecked
@@ -9,6 +10,7 @@ from ppl_compiler.model.findings import Finding, Severity, Unchecked
 if TYPE_CHECKING:
     from ppl_compiler.model.source import Problem
     from ppl_compiler.model.topology import Topology
+    from ppl_solvers.formula import Var
 
 SEVERITY_ORDER: tuple[Severity, ...] = ("error", "warning", "note")
 CONFLICT_CODES = frozenset({"policy-conflict", "unsatisfiable-policy", "overridden"})
@@ -27,6 +29,8 @@ class FileReport(NamedTuple):
     """The real path of every file that was read."""
     policies: tuple[str, ...] = ()
     topology: Topology | None = None
+    labels: Mapping[Var, tuple[str, ...]] = {}
+    """The names of the users and class values, which formulas know by number."""
     ignored: int = 0
     """How many findings comments hid."""
     baselined: int = 0

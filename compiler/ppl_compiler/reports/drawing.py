@@ -64,8 +64,7 @@ class Drawing:
 
 def _link_names(link: Link) -> set[str]:
     pairs = [(link.a, link.b), (link.a.node, link.b.node)]
-    forms = ("<{}, {}>", "<{},{}>", "{}-{}")
-    return {link.name, *(form.format(*ends) for form in forms for pair in pairs for ends in (pair, pair[::-1]))}
+    return {link.name, *(f"{a} -- {b}" for pair in pairs for a, b in (pair, pair[::-1]))}
 
 
 def _lying_flat(points: list[complex]) -> list[tuple[int, int]]:

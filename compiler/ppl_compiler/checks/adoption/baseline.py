@@ -15,12 +15,12 @@ from hashlib import sha256
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from ppl_compiler.checks.adoption.stored_formulas import from_stored, to_stored
+from ppl_compiler.checks.adoption.stored_formulas import from_stored, stable, to_stored
 from ppl_compiler.model.findings import Extent, Finding, Subject
 from ppl_compiler.model.report import CONFLICT_CODES, FileReport
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.source import BadInput, Problem, Source, Span
-from ppl_solvers.formula import Formula, all_of, any_of, negate, possibly
+from ppl_solvers.formula import Formula, all_of, any_of, negate
 from ppl_solvers.solver import new_solver
 
 VERSION = 1
@@ -75,7 +75,7 @@ class Baseline(NamedTuple):
         unspent, file = self.counts.copy(), _relative(report.path, self.path)
 
         def is_known(finding: Finding) -> bool:
-            extents = finding.extents() if finding.extents else []
+            extents = _extents(finding, report)
             key = _key(file, finding, extents)
             if not all(self._covers(key, extent, settings) for extent in extents):
                 return False
@@ -86,7 +86,7 @@ class Baseline(NamedTuple):
         return report._replace(findings=new, baselined=len(report.findings) - len(new))
 
     def _covers(self, key: Key, extent: Extent, settings: Settings) -> bool:
-        known, traffic = self.traffic.get((key, extent.start, extent.end)), possibly(extent.traffic)
+        known, traffic = self.traffic.get((key, extent.start, extent.end)), extent.traffic
         if known is None or traffic in known:
             return known is not None
         return not new_solver(settings.engine).solve([all_of(traffic, negate(any_of(*known)))], settings.deadline)
@@ -94,16 +94,19 @@ class Baseline(NamedTuple):
 
 def baseline_text(path: str, reports: Sequence[FileReport]) -> str:
     """One finding a line, in an order that moved lines do not change, so that the file diffs and merges well."""
-    entries = sorted(
-        json.dumps(_entry(_relative(report.path, path), finding)) for report in reports for finding in report.findings
-    )
+    entries = sorted(json.dumps(_entry(path, report, finding)) for report in reports for finding in report.findings)
     return f'{{"version": {VERSION}, "known": [\n' + ",\n".join(entries) + "\n]}\n"
 
 
-def _entry(file: str, finding: Finding) -> dict[str, Any]:
+def _entry(path: str, report: FileReport, finding: Finding) -> dict[str, Any]:
+    extents = _extents(finding, report)
+    stored = [{"start": e.start, "end": e.end, "traffic": to_stored(e.traffic)} for e in extents]
+    return _key(_relative(report.path, path), finding, extents)._asdict() | ({"extents": stored} if stored else {})
+
+
+def _extents(finding: Finding, report: FileReport) -> list[Extent]:
     extents = finding.extents() if finding.extents else []
-    stored = [{"start": e.start, "end": e.end, "traffic": to_stored(possibly(e.traffic))} for e in extents]
-    return _key(file, finding, extents)._asdict() | ({"extents": stored} if stored else {})
+    return [extent._replace(traffic=stable(extent.traffic, report.labels)) for extent in extents]
 
 
 def _key(file: str, finding: Finding, extents: Sequence[Extent]) -> Key:

@@ -3,9 +3,41 @@
 Numbers are hexadecimal strings, as many JSON tools round those of over 53 bits.
 """
 
+from collections.abc import Mapping
+from hashlib import sha256
 from typing import Any
 
-from ppl_solvers.formula import And, Formula, In, Masked, Not, Or, Var, all_of, any_of, masked, negate, within
+from ppl_solvers.formula import (
+    And,
+    Atom,
+    Formula,
+    In,
+    Masked,
+    Not,
+    Or,
+    Var,
+    all_of,
+    any_of,
+    masked,
+    negate,
+    one_of,
+    possibly,
+    rewrite,
+    within,
+)
+
+
+def stable(formula: Formula, labels: Mapping[Var, tuple[str, ...]]) -> Formula:
+    """Without unknown matches, and with users and class values numbered by name, not by order of declaration."""
+
+    def by_name(atom: Atom, _: bool) -> Formula:
+        if not isinstance(atom, In) or atom.var not in labels:
+            return atom
+        names = (name for low, high in atom.ranges for name in labels[atom.var][low : high + 1])
+        digests = (sha256(name.lower().encode()).digest()[:8] for name in names)
+        return one_of(Var(atom.var.name, 64), map(int.from_bytes, digests))
+
+    return rewrite(possibly(formula), by_name)
 
 
 def to_stored(formula: Formula) -> list[list[Any]]:
