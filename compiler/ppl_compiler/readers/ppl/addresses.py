@@ -60,6 +60,8 @@ def _owned(names: Names, word: Word) -> AddressSet:
     from ppl_compiler.readers.ppl.network import nodes_of
 
     topology, members = names.document.topology, nodes_of(names, word).names
+    if word.key in names.owned_by:
+        return names.owned_by[word.key]
     if names.owned is None:
         names.owned = topology.owned_addresses()
     lacking = sorted(name for name in members if name not in names.owned)
@@ -70,4 +72,5 @@ def _owned(names: Names, word: Word) -> AddressSet:
         name = (hosts or lacking or [word.name])[0]
         kind = topology.nodes[name].kind if name in topology.nodes else "host"
         raise bad(word, f"{name} has no address", f"give it one, as in `define {kind} {quoted(name)} 10.0.0.1;`")
-    return union(AddressSet(names.owned[name]) for name in members if name in names.owned)
+    names.owned_by[word.key] = union(AddressSet(names.owned[name]) for name in members if name in names.owned)
+    return names.owned_by[word.key]

@@ -171,7 +171,8 @@ def _compare_addresses(names: Names, subject: Word, var: Var, relation: str, val
                 raise bad(first_word(value), "this cannot be a bound", "write one address")
             ranges = (_beyond(relation, *ranges[0], field.top),)
         masks = [masked(field, one.value, one.mask) for one in sorted(addresses.masked) if one.version == version]
-        options.append(all_of(f.FIELDS[field].present, any_of(within(field, ranges), *masks)))
+        inside = In(field, ranges) if len(ranges) > 1 else within(field, ranges)  # a large set stays shared
+        options.append(all_of(f.FIELDS[field].present, any_of(inside, *masks)))
     return any_of(*options)
 
 

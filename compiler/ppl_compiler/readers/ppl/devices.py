@@ -1,11 +1,10 @@
 """Flow tables, routing tables and firewalls, inline or from files."""
 
-from collections.abc import Sequence
-
 from ppl_compiler.model.document import Binding, Firewall
 from ppl_compiler.model.source import BadInput, Source, did_you_mean
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.readers import FIREWALL_FORMATS, FLOW_FORMATS, ROUTE_FORMATS, Context, detect, read_rules
+from ppl_compiler.readers.ppl.joining import read_joined
 from ppl_compiler.readers.ppl.names import Names, each
 from ppl_compiler.readers.ppl.network import node_of, note_port, place_of
 from ppl_compiler.readers.ppl.syntax import Statement, Tree, Word, bad, inline_source
@@ -23,13 +22,13 @@ def define_forwarding(names: Names, statement: Statement, context: Context) -> N
     if node.name in forwarding:
         raise bad(word, f"{node.name} already has {forwarding[node.name].kind}", 'join files with from "a", "b"')
     context = context._replace(name=node.name, switch=switch[0].name if any(switch) else None)
+
+    def read(source: Source) -> RuleSet:
+        among = FLOW_FORMATS if statement.kind == "flows" else ROUTE_FORMATS
+        return read_rules(source, [(len(among) > 1 and detect(source, among)) or among[0]], context)
+
     try:
-        sources = _sources(names, table)
-        source = sources[0] if len(sources) == 1 else Source(sources[0].path, "\n".join(s.text for s in sources))
-        formats: Sequence[str] = ROUTE_FORMATS
-        if statement.kind == "flows":
-            formats = [detect(source, FLOW_FORMATS) or FLOW_FORMATS[0]]
-        forwarding[node.name] = read_rules(source, formats, context)
+        forwarding[node.name] = read_joined(_sources(names, table), read)
     except BadInput:
         names.lost_ports.add(node.name)
         raise

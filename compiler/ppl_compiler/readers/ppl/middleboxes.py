@@ -77,7 +77,7 @@ def _claim_public_addresses(names: Names, boxes: list[_Box]) -> None:
             if all(last > prefix.last for _, _, last in declared[start:end]):
                 claimed.append(prefix)
         nodes[box.node.name] = box.node._replace(addresses=tuple(dict.fromkeys(claimed)))
-    names.owned = None
+    names.owned, names.owned_by = None, {}
     names.addresses.forget_meanings()
 
 

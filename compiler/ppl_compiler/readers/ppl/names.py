@@ -129,6 +129,7 @@ class Names:
         """Nodes with a table that could not be read."""
         self.all_but: dict[str, Nodes] = {}
         self.owned: dict[str, dict[int, Ranges]] | None = None
+        self.owned_by: dict[str, AddressSet] = {}
         self._files: dict[str, Source] = {}
 
     @property

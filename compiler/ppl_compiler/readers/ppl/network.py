@@ -46,8 +46,8 @@ def as_prefixes(ranges: dict[int, Ranges]) -> tuple[Addresses, ...]:
     )
 
 
-def import_topology(names: Names, statement: Statement) -> None:
-    """Adds the nodes and links of files. What PPL itself says of a node comes first."""
+def import_nodes(names: Names, statement: Statement) -> list[Link]:
+    """Adds the nodes of topology files, and gives their links. What PPL itself says of a node comes first."""
     from ppl_compiler.readers.topologies import read_topology
 
     try:
@@ -63,12 +63,25 @@ def import_topology(names: Names, statement: Statement) -> None:
         own = topology.nodes.setdefault(declared.name, node)
         topology.nodes[own.name] = own._replace(addresses=own.addresses or node.addresses)
         spelling[node.name] = own.name
-    for link in imported.links:
-        a, b = (Place(spelling[end.node], end.port) for end in (link.a, link.b))
-        topology.links.append(link._replace(a=a, b=b))
-        for end in (a, b):
-            if end.port is not None:
-                note_port(names, end.node, end.port)
+    return [
+        link._replace(a=link.a._replace(node=spelling[link.a.node]), b=link.b._replace(node=spelling[link.b.node]))
+        for link in imported.links
+    ]
+
+
+def import_links(names: Names, links: list[Link]) -> None:
+    """Port 2 of s1 is also `s1-eth2`, as in Mininet. It takes the spelling that the node's tables use."""
+    by_name = {node for node, ports in names.ports.items() if any(port.startswith(f"{node}-eth") for port in ports)}
+
+    def spelled(end: Place) -> Place:
+        if end.port is None:
+            return end
+        spellings = [end.port, f"{end.node}-eth{end.port}"] if end.port.isdigit() else [end.port]
+        port = spellings[-1 if end.node in by_name else 0]
+        names.ports.setdefault(end.node, {}).update((key, port) for one in spellings for key in (one, one.lower()))
+        return Place(end.node, port)
+
+    names.document.topology.links += [link._replace(a=spelled(link.a), b=spelled(link.b)) for link in links]
 
 
 def mention_nodes(names: Names, statement: Statement) -> None:

@@ -93,11 +93,12 @@ def _define(names: Names, statements: list[Statement], context: Context) -> None
     network.declare_hosts_zone(names)
     run(network.define_devices, "node middlebox")
     run(network.define_host, "host")
-    run(network.import_topology, "topology")
+    imported = [link for links in run(network.import_nodes, "topology") for link in links or ()]
     run(_declare_set, "zone path addresses service group")
     run(network.mention_nodes, "host flows routes firewall")
     run(devices.define_forwarding, "flows routes", context)
     firewalls = run(devices.read_firewall, "firewall", context)
+    network.import_links(names, imported)
     run(network.define_ports, "ports")
     run(network.define_link, "link")
     run(network.attach_host, "host")

@@ -19,9 +19,13 @@ _LONG_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday"
 def figure(name: str, number: Word, unit: Word | None = None) -> int:
     """A bandwidth in bits per second, or a delay or jitter in nanoseconds."""
     word = number._replace(text=f"{number.text} {unit.text}") if unit else number
+    return converted(word, parse_figure, name)
+
+
+def parse_figure(text: str, name: str) -> int:
     if name == "bandwidth":
-        return converted(word, _scaled, _RATES, name, "40 Mbps; the units are bps, kbps, Mbps, Gbps and Tbps")
-    return converted(word, _scaled, _DURATIONS, name, "2 ms; the units are ns, us, ms and s")
+        return _scaled(text, _RATES, name, "40 Mbps; the units are bps, kbps, Mbps, Gbps and Tbps")
+    return _scaled(text, _DURATIONS, name, "2 ms; the units are ns, us, ms and s")
 
 
 def _scaled(text: str, units: dict[str, int], what: str, example: str) -> int:
