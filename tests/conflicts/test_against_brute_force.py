@@ -1,8 +1,10 @@
+from dataclasses import replace
 from itertools import combinations
 
 import pytest
 
 from ppl_compiler.checks import policies
+from ppl_compiler.checks.policies.diff import differences
 from ppl_compiler.checks.policies.fragile import fragile
 from ppl_compiler.checks.policies.routing import choose_routes
 from ppl_compiler.model.findings import Diagnosis, Finding
@@ -121,3 +123,35 @@ def test_each_point_of_a_demand_gets_one_allowed_route(seed):
             for index, point in enumerate(POINTS):
                 taken = {(each.nodes, each.links) for each in own if holds(each.traffic, point)}
                 assert taken <= allowed.get(index, set()) and bool(taken) == (index in allowed)
+
+
+def allowed_routes(document):
+    """At each point."""
+    brute = Brute(document)
+    closed = {kind: brute.closed(brute.policies, kind) for kind in set(brute.applying)}
+    for index, kind in enumerate(brute.applying):
+        covered = [routes for each in brute.demands.values() for _, routes, points in each if index in points]
+        covered += [brute.matched[name] for name in kind if brute.policies[name].allow]
+        yield (set().union(*covered) if document.default_deny else set(brute.routes)) - closed[kind]
+
+
+@pytest.mark.parametrize(("engine", "seed"), seeds(20, 4, 0))
+def test_differences_cover_exactly_the_traffic_that_gains_or_loses_a_route(engine, seed):
+    text = random_text(seed) + "\ndefault deny;" * (seed % 4 == 0)
+    edits = [
+        ("{deny}", "{allow}"),
+        ("dst_port == 1", "dst_port == 2"),
+        (":= 3", ":= 2"),
+        ("2 ms", "1 ms"),
+        ("{a}", "{c}"),
+    ]
+    edited = text
+    for before, after in edits:
+        edited = edited.replace(before, after, 1)
+    old, new = parse(text), parse(edited)
+    if seed % 3 == 0:
+        new = replace(old, policies=old.policies[1:])
+    changes = list(differences(old, new, Settings(engine=engine)))
+    for point, before, after in zip(POINTS, allowed_routes(old), allowed_routes(new), strict=True):
+        directions = {change.direction for change in changes if holds(change.traffic, point)}
+        assert ("tighter" in directions, "looser" in directions) == (bool(before - after), bool(after - before))

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count
 from operator import le
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ppl_compiler.encodings.route_graph import Arc, Ban, Ends, Limit, Route, RouteGraph
 from ppl_solvers.budget import Undecided
 
 _LABELS_BEFORE_CUT_TEST = 30
-_LABELS_PER_VERTEX = 60
-_EXHAUSTIVE_LABELS = 3000
+_LABELS, _LABELS_PER_VERTEX = 5000, 100
 
 
 class _Label(NamedTuple):
@@ -26,15 +25,20 @@ class _Label(NamedTuple):
 def search_route(graph: RouteGraph, ends: Ends, bans: Sequence[Ban]) -> Route | None:
     """Raises `Undecided` where the question needs a solver.
 
-    Keeping one path per vertex and state finds most routes. When it finds none, walks that may repeat nodes prove most
-    of the rest impossible, and on a small graph every path is then tried.
+    Keeping one path per vertex and state finds most routes. When it finds none, the search is over walks, which may
+    repeat nodes: if there is none, there is no route. A node that a walk repeats may not be repeated in the next round.
     """
     search = _Search(graph, ends, bans)
-    route = search.run("first path")
+    route = search.run(None)
     if route or not search.lossy:
         return route
-    walk = search.run("walks")
-    return walk if walk is None or graph.is_route(walk) else search.run("all paths")
+    once = 0
+    while (walk := search.run(once)) and not graph.is_route(walk):
+        used = 1 << walk[0].tail
+        for arc in walk:
+            once |= used & 1 << graph.resources[arc.head]
+            used |= 1 << graph.resources[arc.head]
+    return walk
 
 
 class _Search:
@@ -51,17 +55,18 @@ class _Search:
         self.bans = [[(a, place[a], wanted) for a, wanted in ban.tests] for ban in bans if ban.tests]
         self.stops = [graph.vertices(stop) for stop in dict.fromkeys(stop for ban in bans for stop in ban.stops)]
         self.lossy = False
+        self._budget = _LABELS + _LABELS_PER_VERTEX * len(graph.names)
         self._doomed: dict[tuple[int, ...], bool] = {}
 
-    def run(self, mode: Literal["first path", "walks", "all paths"]) -> Route | None:
+    def run(self, once: int | None) -> Route | None:
+        """A walk that uses no resource of `once` twice, or with None a route, which it may miss."""
         graph, targets, automata = self.graph, self.ends.targets, self.automata
-        budget = _EXHAUSTIVE_LABELS + (0 if mode == "all paths" else _LABELS_PER_VERTEX * len(graph.names))
-        seen: dict[tuple[int, tuple[int, ...]], list[tuple[tuple[int, ...], int]]] = {}
+        seen: dict[tuple[int, int, tuple[int, ...]], list[tuple[tuple[int, ...], int]]] = {}
 
-        def is_new(arc: Arc, states: tuple[int, ...], record: bool) -> bool:
+        def is_new(arc: Arc, used: int, states: tuple[int, ...], record: bool) -> bool:
             """A walk never turns straight back, so it takes two from different sides to make a third useless."""
-            earlier, sums = seen.setdefault((arc.head, states[: self.exact]), []), states[self.exact :]
-            side = graph.resources[arc.tail] if mode == "walks" else -1
+            earlier = seen.setdefault((arc.head, used & (once or 0), states[: self.exact]), [])
+            sums, side = states[self.exact :], -1 if once is None else graph.resources[arc.tail]
             if earlier:
                 sides = {other for spent, other in earlier if all(map(le, spent, sums))}
                 if side in sides or len(sides) > 1:
@@ -77,13 +82,13 @@ class _Search:
                     return arcs
                 if vertex in graph.terminals:
                     continue
-            if spent > budget:
+            self._budget -= 1
+            if self._budget < 0:
                 raise Undecided("the search for a route grew too large")
-            if spent == _LABELS_BEFORE_CUT_TEST and self._is_cut():
+            if spent == _LABELS_BEFORE_CUT_TEST and once is None and self._is_cut():
                 self.lossy = False
                 return None
-            if mode == "walks":
-                used = 1 << graph.resources[arcs[-1].tail] if arcs else 0
+            spoiled = used if once is None or not arcs else used & once | 1 << graph.resources[arcs[-1].tail]
             for arc in graph.arcs[vertex]:
                 if arc.head in self.closed or arc.way in self.closed_ways:
                     continue
@@ -91,9 +96,9 @@ class _Search:
                 if after and self._is_doomed(after):
                     continue
                 resource = 1 << graph.resources[arc.head]
-                if used & resource:
-                    self.lossy = self.lossy or is_new(arc, after, record=False)
-                elif mode == "all paths" or is_new(arc, after, record=bool(arcs) or arc.link is not None):
+                if spoiled & resource:
+                    self.lossy = self.lossy or is_new(arc, used, after, record=False)
+                elif is_new(arc, used, after, record=bool(arcs) or arc.link is not None):
                     push(_Label(arc.head, (*arcs, arc), used | resource, after, leg))
         return None
 

@@ -18,7 +18,7 @@ from ppl_compiler.model.source import Span
 from ppl_compiler.model.topology import Node, Place, Topology
 from ppl_solvers.budget import Deadline, Undecided
 from ppl_solvers.cores import members, minimal_cores, union
-from ppl_solvers.formula import Formula, all_of, any_of, holds, negate
+from ppl_solvers.formula import Formula, Point, all_of, any_of, holds, negate
 from ppl_solvers.points import Points
 
 if TYPE_CHECKING:
@@ -31,9 +31,9 @@ SECONDS_PER_QUESTION = 10
 class Network:
     """A document's routes and traffic, and the engines that search them."""
 
-    def __init__(self, document: Document, settings: Settings) -> None:
+    def __init__(self, document: Document, settings: Settings, graph: RouteGraph | None = None) -> None:
         self.document, self.settings = document, settings
-        self.graph = route_graph(document)
+        self.graph = graph or route_graph(document)
         self.points = Points(document.vocabulary.universe, settings.engine, settings.deadline)
         self.restrictions = Restrictions(document.policies, self.graph)
         self.demands = Demands(document.topology, self.points.exist)
@@ -69,13 +69,13 @@ class Network:
         return isinstance(Router(self, pattern, 0).find(lambda _: False), tuple)
 
 
-def route_graph(document: Document, more_patterns: Iterable[Pattern] = ()) -> RouteGraph:
+def route_graph(document: Document) -> RouteGraph:
     """A device that stands alone, in the topology or in a pattern, gets two edge ports, so that a route can pass it."""
     topology = document.topology
     if not topology.nodes and document.firewalls:
         topology = Topology({"the firewall": Node("the firewall", Span(document.source, 1), ports=())})
     patterns = [pattern for policy in document.policies for pattern in policy.patterns]
-    patterns += [*more_patterns, *(pattern for listed in document.paths.values() for pattern in listed)]
+    patterns += [pattern for listed in document.paths.values() for pattern in listed]
     ends = [item for pattern in patterns for item in (pattern.items[0], pattern.items[-1]) if item]
     ports = [Place(name, end.port) for end in ends if end.port is not None for name in sorted(end.names)]
     devices = {name for name, node in topology.nodes.items() if node.ports is not None} | document.forwarding.keys()
@@ -169,6 +169,14 @@ class Question:
     def cores(self, within: int = -1, known: Iterable[int] = ()) -> Iterator[int]:
         return minimal_cores(self, self.given, self.router.among & within, known, self.router.deadline)
 
+    def holding_at(self, point: Point) -> int:
+        return union(1 << each for each in members(self.router.among) if holds(self.condition(1 << each), point))
+
+    def allowed_on(self, route: Route) -> Formula:
+        """Within the demand's traffic, that for which a route that was found is allowed."""
+        closing = (ban.causes for ban in self.router.routes[route] if self.can_join(ban.causes))
+        return negate(any_of(*map(self.condition, closing)))
+
     def cover(self) -> Iterator[tuple[Formula, Route | None]]:
         """Splits the traffic into parts that each have an allowed route, or none."""
         left, among = self.traffic, self.router.among
@@ -178,13 +186,7 @@ class Question:
             return
         while (point := self.network.points.find(left)) is not None:
             self.router.deadline.check()
-            found = self.route(
-                union(1 << number for number in members(among) if holds(self.condition(1 << number), point))
-            )
-            if isinstance(found, int):
-                part = self.condition(found)
-            else:
-                closing = (ban.causes for ban in self.router.routes[found] if self.can_join(ban.causes))
-                part = negate(any_of(*map(self.condition, closing)))
+            found = self.route(self.holding_at(point))
+            part = self.condition(found) if isinstance(found, int) else self.allowed_on(found)
             yield all_of(left, part), None if isinstance(found, int) else found
             left = all_of(left, negate(part))

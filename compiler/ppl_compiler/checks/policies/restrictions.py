@@ -46,7 +46,7 @@ class Restrictions:
         self._matchers: dict[object, Matcher] = {}
         self.partners = cache(lambda constraint: self.overlapping(self.traffic[constraint]))
         self._weights = cache(self._weigh)
-        self._faults = cache(self._list_faults)
+        self.faults = cache(self._list_faults)
 
     def _index(self, number: int, pattern: Pattern) -> None:
         needed = self.stops(pattern)
@@ -99,7 +99,7 @@ class Restrictions:
             if policy.deny:
                 bans.append(self._denial(causes, tests, pattern))
                 continue
-            for fault in self._faults(number):
+            for fault in self.faults(number):
                 if self.graph.is_banned(route, fault):
                     plain = not tests and (fault.nodes or fault.ways)
                     whole = fault._replace(tests=()) if plain else Ban(0, tests + fault.tests, stops=fault.stops)
