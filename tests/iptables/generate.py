@@ -77,7 +77,7 @@ def _matches(rng, version, chain, protocol, sets):
 def _target(rng, version, table, chain, protocol):
     value, mask = rng.randrange(4), rng.randrange(4)
     if table == "nat":
-        host = random_address(rng, version)
+        host = random_address(rng, version)[:-1] + "5"  # no probe has it, so the translation changes something
         if protocol in ("tcp", "udp") and rng.random() < 0.6:
             host = f"{host if version == 4 else f'[{host}]'}:{rng.choice(PORTS)}"
         inward = [f"DNAT --to-destination {host}"] * 2

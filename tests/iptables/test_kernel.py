@@ -58,6 +58,15 @@ def test_every_kind_of_dump_means_what_was_loaded(options):
             assert_agrees(kernel, read(dump, kernel.run("ipset", "save")), packets[:150])
 
 
+def test_the_legacy_back_end_agrees():
+    rng = random.Random(1)
+    with Kernel() as kernel:
+        for _ in range(5):
+            text = random_rules(rng)
+            kernel.run("iptables-legacy-restore", "--wait", input=text)
+            assert_agrees(kernel, read(text), [random_packet(rng) for _ in range(200)])
+
+
 def test_the_traps_are_the_kernels():
     with Kernel() as kernel:
         kernel.run("ipset", "restore", input=IPSETS)

@@ -53,9 +53,10 @@ for chain in FORWARD OUTPUT; do
 done
 sudo /sbin/iptables -P INPUT DROP  # the default
 iptables -N old || true
-iptables -A INPUT -p icmp --icmp-type 3/4 -j ACCEPT
+iptables -C INPUT -j DROP || iptables -A INPUT -p icmp --icmp-type 3/4 -j ACCEPT
 $IPT -I INPUT ! -s ${LAN} -i eth0 -p tcp \\
     -m multiport --dports 80,443 -m comment --comment 'it; #1' -j old
+iptables -C INPUT -p icmp --icmp-type 3/4 -j ACCEPT || iptables -A INPUT -j DROP
 iptables -E old web
 iptables -A web -s 1.1.1.1,2.2.2.2 -j DROP
 iptables -D web -j DROP -s 2.2.2.2/32
@@ -73,6 +74,7 @@ iptables -F
         str,
         lambda text: text.replace("\n", " \r\n"),
         lambda text: text.replace(" ", "\t"),
+        lambda text: text.replace(" ", "\xa0").replace("DROP", "\x1b[31mDROP\x1b[0m"),
         lambda text: "Rules of the gateway\n\n" + text,
         lambda text: "".join("  " + line for line in text.splitlines(keepends=True)),
     ],
@@ -113,6 +115,7 @@ def test_every_spelling_means_the_same(text, change):
         (LISTING.split("\nChain web")[0], "4:1", "cut short"),
         ("iptables -A INPUT -s $ADMIN -j ACCEPT", "1:1", "$ADMIN"),
         ("if true; then\n iptables -A INPUT -j DROP\nfi", "2:1", "condition"),
+        ("test -e x && (\n echo\n iptables -A INPUT -j DROP\n)", "3:1", "condition"),
         ("f() {\n iptables -A INPUT -j DROP\n}", "2:1", "function"),
         ("A=1.1.1.1\ntest -e x && A=2.2.2.2\niptables -A INPUT -s $A", "3:1", "$A"),
         ("for a in $(cat list); do iptables -A INPUT -j DROP; done", "1:1", "loop"),

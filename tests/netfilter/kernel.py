@@ -65,9 +65,8 @@ class Kernel:
         self.run("sh", "-ec", ";".join(f"echo {value} > /proc/sys/net/{name}" for name, value in settings.items()))
         for side, link in enumerate(LINKS):
             near, far = _mac(side, 1).hex(":"), _mac(side, 2).hex(":")
-            self.run(
-                *f"ip link add {link} address {near} up type veth peer {link} address {far} netns {self.outside}".split()
-            )
+            far_end = "peer", link, "address", far, "netns", self.outside
+            self.run(*f"ip link add {link} address {near} up type veth".split(), *far_end)
             subprocess.run(["ip", "-n", self.outside, "link", "set", link, "up"], check=True)
             for flag, own, peer in (
                 ("-4", f"192.168.{side}.1/24", f"192.168.{side}.2"),

@@ -27,9 +27,9 @@ _NO_SUCH_INTERFACE = {
 }  # fmt: skip
 _ARGUMENTS = {
     "append": (1, 1), "insert": (1, 2), "replace": (2, 2), "delete": (1, 2), "new-chain": (1, 1), "policy": (2, 2),
-    "rename-chain": (2, 2), "flush": (0, 1), "delete-chain": (0, 1),
+    "rename-chain": (2, 2), "check": (1, 1), "flush": (0, 1), "delete-chain": (0, 1),
 }  # fmt: skip
-"""The fewest and most arguments of each command that changes something."""
+"""The fewest and most arguments of each command that matters."""
 
 _Entry = tuple[Formula, Program | str, bool, int]
 """A rule's match, its actions or target's name, whether that is a goto, and its line."""
@@ -50,11 +50,13 @@ class Chains:
         self.tables: dict[str, dict[str, _Chain]] = {}
         self.remarks: list[Unchecked] = []
         self.problems: list[Problem] = []
+        self.failed = False
+        """The last command was a -C or -D that found no such rule."""
 
     def run(self, command: Command, table: str, line: int) -> None:
         """Raises `BadValue` where iptables would refuse the command."""
         form, named, arguments, match, actions = command
-        table, verb = named or table, form.verb
+        table, verb, self.failed = named or table, form.verb, False
         if table not in self.tables:
             if table not in BUILT_IN:
                 raise BadValue(f"{table} is not a table", f"write one of {', '.join(BUILT_IN)}")
@@ -67,7 +69,7 @@ class Chains:
             fewest, most = _ARGUMENTS[verb]
             if not fewest <= len(arguments) <= most:
                 raise BadValue(f"--{verb} has too {'few' if len(arguments) < fewest else 'many'} arguments")
-            if verb in ("insert", "replace", "delete"):
+            if verb in ("insert", "replace", "delete", "check"):
                 _check_place(form, table, arguments[0], actions)
                 self._edit(verb, table, arguments, entry)
             else:
@@ -101,7 +103,11 @@ class Chains:
         else:
             wanted = set(conjuncts(entry[0]))
             same = (i for i, old in enumerate(entries) if old[1:3] == entry[1:3] and set(conjuncts(old[0])) == wanted)
-            if (index := next(same, -1)) < 0:
+            index = next(same, -1)
+            self.failed = index < 0
+            if verb == "check":
+                return None
+            if self.failed:
                 return self._remark(name, line, "it deletes a rule that this input did not add")
         entries[index : index + (verb != "insert")] = [] if verb == "delete" else [entry]
         return None

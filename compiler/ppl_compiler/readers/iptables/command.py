@@ -220,7 +220,7 @@ class _Plan:
         arguments = [self.shape.value(value, cache(unquote)) for value in self.basic[form.verb].values]
         table = self.shape.value(self.basic["table"].values[0], unquote) if "table" in self.basic else None
         if f"ipv{10 - self.version}" in self.basic:  # iptables-restore passes over the other version's rules
-            return lambda _: (form._replace(verb="check"), "", [], TRUE, ())
+            return lambda _: (form._replace(verb="list"), "", [], TRUE, ())
         fixed, tests, actions = self._protocol(), self._tests(), self._actions()
         return lambda parts: (
             form,

@@ -93,7 +93,7 @@ def _saved_lines(source: Source, version: int, problems: list[Problem]) -> Itera
     def cut_short() -> None:
         refuse(opened, f"the {table} table has no COMMIT, so the dump is cut short", "save it again, in full")
 
-    for number, line in enumerate(source.text.split("\n"), source.first_line):
+    for number, line in enumerate(source.lines, source.first_line):
         text = line.strip()
         if text[:1] == "[" and (counters := _COUNTERS.match(text)):
             text = text[counters.end() :]

@@ -85,6 +85,7 @@ _TARGET_PHRASES = {
     "MASQUERADE": (r"masq ports: (\S+)(?: random\S*)?", r" --to-ports \1"),
     "REDIRECT": (r"redir ports (\S+)(?: random)?", r" --to-ports \1"),
     "NOTRACK": ("NOTRACK|CT notrack", ""),
+    "CT": (r"NOTRACK|CT notrack.*", " --notrack"),
     "DSCP": (r"DSCP set (\S+)", r" --set-dscp \1"),
     "TOS": (r"TOS (set|and|or|xor) ?(\S+)", r" --\1-tos \2"),
     "TTL": (r"TTL (set|dec|inc)\w* (?:to|by) (\d+)", r" --ttl-\1 \2"),
@@ -103,7 +104,7 @@ def _target(name: str, rest: str) -> tuple[str, str]:
         return "", re.sub(r"random\S*$", "", rest)
     if name == "CT" or (name in TARGETS and TARGETS[name].options is None):
         own = re.search(rf"(?<!\S)(?:{name}|nflog-\w+|add-set|del-set)\b", rest)
-        return " --notrack" * ("CT notrack" in rest), rest[: own.start()] if own else rest
+        return "", rest[: own.start()] if own else rest
     return "", rest
 
 
@@ -134,7 +135,7 @@ def _command(chain: str, row: _Found) -> str:
 
 def listed_lines(source: Source, problems: list[Problem]) -> Iterator[Line]:
     sections, chain, columns = Sections(), "", list[str]()
-    for number, line in enumerate(source.text.split("\n"), source.first_line):
+    for number, line in enumerate(source.lines, source.first_line):
         text, span = line.strip(), Span(source, number)
         if heading := HEADING.match(text):
             chain, policy, columns = heading[1], heading[2], []

@@ -14,27 +14,27 @@ from ppl_compiler.readers.iptables.chains import Chains
 from ppl_compiler.readers.iptables.command import Command, command_parser
 from ppl_compiler.readers.iptables.dumps import Line, saved_lines
 from ppl_compiler.readers.iptables.ipset import IpSets
-from ppl_compiler.readers.lines import MAX_LINE_LENGTH, MAX_PROBLEMS, syntax_problem
+from ppl_compiler.readers.lines import MAX_PROBLEMS, syntax_problem
 from ppl_compiler.readers.netfilter.hooks import rule_set
 from ppl_grammars.shapes import BadLiteral
 
 _EXAMPLE = "a rule looks like -A INPUT -s 192.0.2.0/24 -p tcp --dport 22 -j ACCEPT"
 _ADDRESS_LIST = re.compile(r'\s(-[sd]|--(?:source|destination|src|dst))\s+([^\s,"]+,[^\s"]+)')
-MAX_EXPANSION = 100_000
+MAX_EXPANSION = MAX_LINE_LENGTH = 100_000
 
 
 def read(source: Source, context: Context) -> RuleSet:
     problems: list[Problem] = []
     remarks: list[Unchecked] = []
-    lines, whole = _lines(source, problems, remarks)
+    source = _as_typed(source)
+    families: dict[int, Chains] = {}
+    lines, whole = _lines(source, problems, remarks, families)
+    families |= {version: Chains(source, version, whole) for version in (4, 6)}
     changing = re.findall(r"(?:add|del)-set +(\S+)", source.text) if context.ipsets else ()
     sets = IpSets(context.ipsets, changing)
-    families = {version: Chains(source, version, whole) for version in (4, 6)}
     parsers: dict[int, Callable[[str], Command]] = {v: command_parser(v, partial(sets.test, v)) for v in families}
     for number, text, version, table in lines:
         try:
-            if len(text) > MAX_LINE_LENGTH:
-                raise BadValue(f"the line is over the limit of {MAX_LINE_LENGTH} characters")
             for single in _single_addresses(text) if "," in text else (text,):
                 families[version].run(parsers[version](single), table, number)
         except (UnexpectedInput, BadLiteral, BadValue) as error:
@@ -54,7 +54,21 @@ def read(source: Source, context: Context) -> RuleSet:
     return rules
 
 
-def _lines(source: Source, problems: list[Problem], remarks: list[Unchecked]) -> tuple[Iterator[Line], bool]:
+def _as_typed(source: Source) -> Source:
+    """Without the colours of a terminal and the no-break spaces of a web page."""
+    if "\x1b" in source.text or "\xa0" in source.text:
+        source = Source(
+            source.path, re.sub(r"\x1b\[[\d;]*[mK]", "", source.text).replace("\xa0", " "), source.first_line
+        )
+    if len(longest := max(source.lines, key=len)) > MAX_LINE_LENGTH:
+        span = Span(source, source.first_line + source.lines.index(longest))
+        raise BadInput(Problem(span, f"the line is over the limit of {MAX_LINE_LENGTH} characters", "split it"))
+    return source
+
+
+def _lines(
+    source: Source, problems: list[Problem], remarks: list[Unchecked], families: dict[int, Chains]
+) -> tuple[Iterator[Line], bool]:
     """The commands, and whether they are a whole dump."""
     text = source.text
     if "Chain" in text:
@@ -67,7 +81,7 @@ def _lines(source: Source, problems: list[Problem], remarks: list[Unchecked]) ->
         return saved_lines(source, problems), saved
     from ppl_compiler.readers.iptables.script import script_lines
 
-    return script_lines(source, problems, remarks), False
+    return script_lines(source, problems, remarks, families), False
 
 
 def _single_addresses(text: str) -> list[str]:

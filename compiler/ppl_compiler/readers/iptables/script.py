@@ -1,11 +1,12 @@
 """The iptables commands of a shell script. What could change the rules is followed, refused or listed as unchecked."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, problem_at
+from ppl_compiler.readers.iptables.chains import Chains
 from ppl_compiler.readers.iptables.dumps import Line
 
 MAX_COMMANDS = 1_000_000
@@ -31,12 +32,15 @@ _Simple = tuple[int, str, list[str]]
 """A simple command: its line, the operator before it, and its words as written."""
 
 
-def script_lines(source: Source, problems: list[Problem], remarks: list[Unchecked]) -> Iterator[Line]:
-    return _Shell(source, problems, remarks).run(list(_commands(source)), 0)
+def script_lines(
+    source: Source, problems: list[Problem], remarks: list[Unchecked], families: Mapping[int, Chains]
+) -> Iterator[Line]:
+    """The caller runs each line on `families` before it asks for the next, which may depend on the result."""
+    return _Shell(source, problems, remarks, families).run(list(_commands(source)), 0)
 
 
 def _commands(source: Source) -> Iterator[_Simple]:
-    pending, start, operator = "", 0, ";"
+    pending, start, operator, subshells = "", 0, ";", 0
     for number, line in enumerate([*source.text.split("\n"), ""], source.first_line):
         start = start if pending else number
         if line.rstrip().endswith("\\") and not line.lstrip().startswith("#"):
@@ -59,20 +63,28 @@ def _commands(source: Source) -> Iterator[_Simple]:
             elif token["operator"]:
                 if words:
                     yield start, operator, words
-                words, operator = [], token["operator"]
+                if token["operator"] == "(" and not words:  # a subshell counts as a group
+                    yield start, operator, ["{"]
+                    subshells += 1
+                elif token["operator"] == ")" and subshells:
+                    yield start, ";", ["}"]
+                    subshells -= 1
+                words, operator = [], token["operator"].replace(")", ";")
         if words:
             yield start, operator, words
             operator = ";"
 
 
 class _Shell:
-    def __init__(self, source: Source, problems: list[Problem], remarks: list[Unchecked]) -> None:
-        self.source, self.problems, self.remarks = source, problems, remarks
+    def __init__(
+        self, source: Source, problems: list[Problem], remarks: list[Unchecked], families: Mapping[int, Chains]
+    ) -> None:
+        self.source, self.problems, self.remarks, self.families = source, problems, remarks, families
         self.variables: dict[str, str] = {}
         self.depth = 0
         """How many conditions, functions and loops that are not followed stand around the current command."""
-        self.previous = ""
-        """The arguments of the last command, if that was iptables."""
+        self.succeeded: bool | None = None
+        """Whether the last command did. That is known only for iptables."""
         self.count, self.ended = 0, False
 
     def run(self, commands: list[_Simple], loops: int) -> Iterator[Line]:
@@ -85,7 +97,7 @@ class _Shell:
                 raise BadInput(Problem(Span(self.source, line), message, _HINT))
             words = words[len(list(takewhile(("then", "do", "else").__contains__, words))) :]
             try:
-                if words[:1] == ["for"] and (values := self._values(words)) is not None:
+                if words[:1] == ["for"] and operator == ";" and (values := self._values(words)) is not None:
                     end = _end_of_loop(commands, index)
                     body, index = commands[index:end], end + 1
                     for self.variables[words[1]] in values:
@@ -104,7 +116,7 @@ class _Shell:
         return values if words[2:3] == ["in"] and not set("".join(values)) & set("*?{") else None
 
     def _command(self, line: int, operator: str, words: list[str]) -> Iterator[Line]:
-        previous, self.previous = self.previous, ""
+        succeeded, self.succeeded = self.succeeded, None
         if words[0] == "function":
             words = words[2:] or [":"]
         if words[0] == "for":
@@ -114,9 +126,10 @@ class _Shell:
         while words and words[0] in (*_OPENERS, *_CLOSERS, "elif", "!"):
             self.depth += (words[0] in _OPENERS) - (words[0] in _CLOSERS)
             words = [] if words[0] == "case" else words[1:]
-        if operator == "||" and previous and not re.search(r"(?:^| )(?:-C|--check) ", previous):
-            return  # the command before it succeeded
-        sure = not self.depth and (operator in (";", "&") or (operator in ("&&", "||") and bool(previous)))
+        if (operator, succeeded) in (("||", True), ("&&", False)):
+            self.succeeded = succeeded
+            return
+        sure = not self.depth and (operator in (";", "&") or (operator in ("&&", "||") and succeeded is not None))
         words = self._assign(words, sure)
         if not words:
             return
@@ -128,10 +141,11 @@ class _Shell:
             words = ["", tool[1], " ".join(map(_quote, arguments[arguments.index(name) + 1 :]))]
         if re.search(r"(?:^| )(?:-[nvx]*[LS][nvx]*|--list\S*)(?: |$)", re.sub('"[^"]*"', "", words[2])):
             return
-        if not sure and not re.search(r"(?:^| )(?:-C|--check) ", words[2]):
+        if not sure:
             raise BadValue("whether this command runs depends on a condition, loop or function of the shell", _HINT)
-        self.previous = words[2]
-        yield line, words[2], 6 if words[1] else 4, "filter"
+        version = 6 if words[1] else 4
+        yield line, words[2], version, "filter"
+        self.succeeded = not self.families[version].failed
 
     def _assign(self, words: list[str], sure: bool) -> list[str]:
         """Carries out the assignments, and gives the words after them."""

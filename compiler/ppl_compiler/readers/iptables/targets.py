@@ -90,7 +90,7 @@ def _mark(var: Var, given: Given, _: int) -> Program:
 def _connmark(given: Given, version: int) -> Program:
     name, _ = _one_of(given, *_MARKINGS, "save-mark", "restore-mark")
     if name in _MARKINGS:
-        return _mark(f.CT_MARK, given, version)
+        return (If(conntrack.TRACKED, _mark(f.CT_MARK, given, version)),)
     masks = {
         var: number(given.get(option, given.get("mask", hex(_ALL))), _ALL, "mask")
         for var, option in ((f.MARK, "nfmask"), (f.CT_MARK, "ctmask"))
