@@ -297,7 +297,8 @@ def _value(var: Var, value: int) -> str:
 def _masked(var: Var, value: int, mask: int) -> str:
     if var in f.FIELDS and f.FIELDS[var].notation in ("address", "mac", "flags"):
         return f"{show_value(var, value)}/{show_value(var, mask)}"
-    return f"{value:#x}/{mask:#x}"
+    digits = RAW_PORT_LENGTH if var in (f.IN_PORT, f.OUT_PORT) else 1
+    return f"{value:#0{digits}x}/{mask:#x}"
 
 
 def _merged(operands: list[Formula] | tuple[Formula, ...]) -> list[Formula]:

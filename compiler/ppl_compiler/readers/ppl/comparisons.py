@@ -93,19 +93,21 @@ def _vlan(word: Word) -> Range | list[Formula]:
 def _field_scale(var: Var) -> Scale:
     def read(_: str, word: Word) -> Range | list[Formula]:
         text = word.name
-        if f.FIELDS[var].notation == "port":
+        raw = f.FIELDS[var].notation == "port" and text.startswith("0x") and len(text) >= RAW_PORT_LENGTH
+
+        def one(written: str) -> int:
+            return parse_number(written, var.top) if raw else parse_value(var, written)
+
+        if f.FIELDS[var].notation == "port" and not raw:
             if word.text.endswith("+"):
                 return _run(ports_starting_with(var, text[:-1]))
-            if len(text) == RAW_PORT_LENGTH and text.startswith("0x"):
-                return (parse_number(text, var.top),) * 2
         elif "/" in text:
-            value, mask = (parse_value(var, half) for half in text.split("/", 1))
-            return _run(masked(var, value, mask))
+            return _run(masked(var, *map(one, text.split("/", 1))))
         elif var == f.ETH_TYPE and word.key in ETH_TYPES:
             return (ETH_TYPES[word.key],) * 2
         elif f.FIELDS[var].notation == "number" and text.count("-") == 1 and text.replace("-", "").isdigit():
             raise BadValue(f"{text} is not a valid {var.name}", f"write a range as {text.replace('-', '..')}")
-        return (parse_value(var, text),) * 2
+        return (one(text),) * 2
 
     return Scale(var, lambda word: converted(word, read, word), var.top)
 

@@ -1,6 +1,5 @@
 """Predicates on traffic, and formulas of computation tree logic."""
 
-from itertools import pairwise
 from typing import Any
 
 from ppl_compiler.model.ctl import Ctl
@@ -42,19 +41,20 @@ def _formula(names: Names, tree: Tree | Word, named: set[Var]) -> Formula:
     if tree.data == "comparison":
         if len(parts) == 1:
             return _alone(names, parts[0])
-        steps = zip(pairwise(parts[::2]), parts[1::2], strict=True)
-        return all_of(*each(lambda step: _comparison(names, *step[0], step[1].children[0], named), steps))
+        return all_of(*each(lambda at: _comparison(names, parts[at : at + 3], named), range(0, len(parts) - 1, 2)))
     operands = each(lambda part: _formula(names, part, named), parts)
     if tree.data == "negation":
         return negate(operands[0])
     return all_of(*operands) if tree.data == "conjunction" else any_of(*operands)
 
 
-def _comparison(names: Names, left: Any, right: Any, sign: Word, named: set[Var]) -> Formula:
+def _comparison(names: Names, sides: list[Any], named: set[Var]) -> Formula:
     def is_subject(side: Tree | Word) -> bool:
         return isinstance(side, Word) and (side.key in BUILT_IN or side in names.categories)
 
-    relation = _PLAIN.get(sign.key, sign.key)
+    left, sign, right = sides
+    written = first_word(sign).key
+    relation = _PLAIN.get(written, written)
     if not is_subject(left) and is_subject(right):
         left, right, relation = right, left, _MIRRORED.get(relation, relation)
     if not isinstance(left, Word):

@@ -57,7 +57,7 @@ def _statements(names: Names, source: Source, open_files: list[str], seen: set[s
     statements = parser.statements()
     names.problems += parser.problems
     skipped = {half.key for word in parser.skipped for half in (word, *word.split_port()) if half}
-    if skipped & {"include", "topology"} or len(parser.problems) >= MAX_PROBLEMS:
+    if skipped & {"include", "topology"} or not parser.complete:
         names.lost = "all"
     elif names.lost != "all":
         names.lost |= skipped

@@ -147,6 +147,7 @@ class Parser:
         self.words: list[Word] = []
         self.skipped: list[Word] = []
         self.problems: list[Problem] = []
+        self.complete = True
         self._position = 0
         self._grammar = _grammar()
 
@@ -205,15 +206,28 @@ class Parser:
             if word.type not in choices and "TABLE" in choices and word.text == "{":
                 word = self._table(word)
             try:
+                if word.type not in choices and "SEMICOLON" in choices and self._ends_with_brace(taken, word):
+                    feed(word._replace(type="SEMICOLON"))
+                    return feed(word._replace(type="$END"), True), taken[-1]
                 if word.type == "$END" or (start == "statement" and word.type not in choices and "$END" in choices):
                     return feed(word._replace(type="$END"), True), taken[-1]
                 feed(word)
             except UnexpectedToken:
-                raise self._unexpected(word, taken, table[stack[-1]].keys() | choices.keys()) from None
+                raise self._unexpected(start, word, taken, table[stack[-1]].keys() | choices.keys()) from None
             if len(stack) > 2 * MAX_NESTING:
+                self._give_up()
                 raise bad(word, f"this is nested more than {MAX_NESTING} deep", "write it more flatly")
             taken.append(word)
             self._take(word)
+
+    def _give_up(self) -> None:
+        self._position, self.complete = len(self.text.source.text), False
+
+    def _ends_with_brace(self, taken: list[Word], following: Word) -> bool:
+        """The `;` of a definition may be left out after a brace that ends both it and the line."""
+        if not taken or taken[0].type != "DEFINE" or not taken[-1].text.endswith("}"):
+            return False
+        return following.type == "$END" or "\n" in self.text.source.text[taken[-1].end : following.start]
 
     def _table(self, brace: Word) -> Word:
         text, depth = self.text.source.text, 0
@@ -221,7 +235,7 @@ class Parser:
             depth += (match[0] == "{") - (match[0] == "}")
             if not depth:
                 return Word("TABLE", text[brace.start : match.end()], brace.start, self.text)
-        self._position = len(text)
+        self._give_up()
         raise bad(brace, "this { is never closed", "end the table with };")
 
     def _recover(self, first: Word) -> None:
@@ -241,16 +255,17 @@ class Parser:
             if word.text == ";" and re.compile(r"[ \t]*+(?:$|//|#|/\*)", re.M).match(text, word.end):
                 return
 
-    def _unexpected(self, word: Word, taken: list[Word], expected: set[str]) -> BadInput:
+    def _unexpected(self, start: str, word: Word, taken: list[Word], expected: set[str]) -> BadInput:
         if word.text.startswith("/*"):
+            self._give_up()
             return bad(word._replace(text="/*"), "this comment is never closed", "end it with */")
         if word.text == '"':
             return bad(word, "this quote is never closed", 'end the name with " on the same line')
-        is_policy = bool(taken) and taken[0].type == "WORD" and "predicate" not in expected
+        is_policy = bool(taken) and taken[0].type == "WORD" and start == "statement"
         if taken and (word.type == "$END" or "\n" in self.text.source.text[taken[-1].end : word.start]):
             after = self.text.span(taken[-1].end, taken[-1].end)
             opened = sum((each.text == "{") - (each.text == "}") for each in taken)
-            if "SEMICOLON" in expected and not opened:
+            if "SEMICOLON" in expected and not opened and not (is_policy and taken[-1].text == "}"):
                 return BadInput(Problem(after, "a ; is missing here", "end the statement with ;"))
             if word.type in ("$END", "DEFINE") or (is_policy and not opened and len(taken) > 2):
                 hint = "close the { with }" if opened else _POLICY_HINT if "LBRACE" in expected and is_policy else ""
