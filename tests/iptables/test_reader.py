@@ -102,6 +102,8 @@ def test_every_spelling_means_the_same(text, change):
         ("-A INPUT -j ACEPT", "1:1", "ACCEPT"),
         ("-A INPUT -j DROP now", "1:18", "unexpected now"),
         ('-A INPUT -m comment --comment "open', "1:31", "unexpected"),
+        ("-A INPUT -j REJECT --reject-with bogus", "1:1", "bogus"),
+        ("-A INPUT -p udp -j REJECT --reject-with tcp-reset", "1:1", "-p tcp"),
         ("-A INPUT -o eth0", "1:1", "cannot be used in INPUT"),
         ("iptables -A INPUT -j DNAT --to 10.0.0.1", "1:1", "-t nat"),
         ("iptables -A INPUT -p tcp --dport x:1:2 -i ''", "1:1", "interface"),
@@ -185,6 +187,11 @@ def test_a_set_that_rules_change_is_not_taken_as_fixed():
     )
     assert outcomes(read(text, sets), src_ip="10.0.0.2") == {"delivered"}
     assert outcomes(read(text + "-A INPUT -j SET --add-set s src", sets), src_ip="10.0.0.2") == BOTH
+
+
+def test_an_option_that_turns_a_set_round_makes_it_unknown():
+    rules = read("-A FORWARD -m set --match-set s src --return-nomatch -j DROP", "create s hash:net")
+    assert outcomes(rules) == BOTH
 
 
 def test_the_public_files(shared):

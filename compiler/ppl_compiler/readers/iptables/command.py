@@ -251,14 +251,16 @@ class _Plan:
             known = extension.known or ()
             if extension.name == "limit":
                 tests.append(self._given(extension, matches.limit))
-            elif not known or (extension.name == "addrtype" and self._limits_interface()):
+            elif not known or self._is_altered(extension):
                 tests.append(self._unmodelled(extension.name, [word for _, word in extension.given]))
             elif extension.name != "comment":
                 tests += self._known(extension)
         return tests
 
-    def _limits_interface(self) -> bool:
-        return any(name.startswith("limit-iface") for extension in self.matches for name, _ in extension.given)
+    def _is_altered(self, extension: _Extension) -> bool:
+        """Most options that are not modelled only narrow a match. These change what its other options mean."""
+        option = {"addrtype": "limit-iface", "set": "return-nomatch"}.get(extension.name)
+        return option is not None and any(name.startswith(option) for each in self.matches for name, _ in each.given)
 
     def _check(self, extension: _Extension) -> None:
         if extension.known is None or not extension.name:
@@ -331,6 +333,8 @@ class _Plan:
             writes_port = any(isinstance(action, If) and action.condition is f.HAS_PORTS for action in program)
             if writes_port and self.protocol == 0:
                 raise BadValue("translating a port needs a protocol", "add -p tcp or -p udp")
+            if given.get("reject-with", "").startswith("tcp-r") and self.protocol != f.TCP:
+                raise BadValue("only TCP can be rejected with a reset", "add -p tcp")
             return program
 
         return self._given(self.target, lower)

@@ -8,6 +8,7 @@ from ppl_compiler.readers.iptables.dumps import PROMPT, Line, Sections, guess_ve
 from ppl_compiler.readers.iptables.targets import TARGETS
 
 HEADING = re.compile(r"^[ \t]*Chain\s+(\S+)\s+\((?:policy\s+(\w+).*|\d+\s+references?)\)", re.MULTILINE)
+_WORD = re.compile(r'"[^"]*"(?!\S)|\S+')
 _COUNT = r"\d+[KMGT]?\s+"
 _ROW = (
     rf"{_COUNT}{_COUNT}(?:(?P<target>\S+)\s+)??(?P<p>!?[\w-]+?){{opt}}\s+(?P<i>\S+)\s+(?P<o>\S+)"
@@ -70,7 +71,7 @@ _PHRASES: list[tuple[str, Callable[[_Found], str]]] = [
     (r"length (!?\S+)", _simple("length", "--length")),
     (r"DSCP match (!?\S+)", _simple("dscp", "--dscp")),
     (r"tos match ?(!?\S+)", _simple("tos", "--tos")),
-    (r"(!?) ?match-set (\S+ \S+)", _simple("set", "--match-set")),
+    (r"(!?) ?match-set (\S+ \S+)(?! return-nomatch)", _simple("set", "--match-set")),
     (r"PKTTYPE (!?)= (\w+)", _simple("pkttype", "--pkt-type")),
     (r"(!?) ?owner UID match (\S+)", _simple("owner", "--uid-owner")),
     (r"(?:TTL|HL) match (TTL|HL) (==|!=|<|>) (\d+)", _comparison),
@@ -117,7 +118,7 @@ def _matches(rest: str) -> str:
                 position = found.end()
                 break
         else:
-            unknown.append(rest[position:].split(" ", 1)[0])
+            unknown.append(next(_WORD.finditer(rest, position))[0])
             position += len(unknown[-1]) + 1
     text = re.sub(r'["\\]', "", " ".join(unknown))
     return options + (f' -m listed --text "{text}"' if text else "")

@@ -45,6 +45,13 @@ def _one_of(given: Given, *names: str) -> tuple[str, str]:
     return found[0], given[found[0]]
 
 
+def _reject(given: Given, _: int) -> Program:
+    answer = given.get("reject-with", "port-unreach").lower()
+    if not re.match(r"tcp-r|(?:icmp6?-)?(?:net|host|port|proto|adm|no-r|addr|policy|reject)", answer):
+        raise BadValue(f"{answer} is not an answer that REJECT gives", "write tcp-reset or icmp-port-unreachable")
+    return (DROP,)
+
+
 def _ports(given: Given) -> Range | None:
     return literals.port_range(given["to-ports"].replace(":", "-"), "-") if "to-ports" in given else None
 
@@ -138,7 +145,7 @@ _INWARD = ("PREROUTING", "OUTPUT")
 _CT = ("notrack", *_valued("helper", "timeout", "ctevents", "expevents", "zone", "zone-orig", "zone-reply"))
 TARGETS = {
     **dict.fromkeys(PASSIVE, Target(lambda *_: ())),
-    "REJECT": Target(lambda *_: (DROP,), ("reject-with=",), ("filter",)),
+    "REJECT": Target(_reject, ("reject-with=",), ("filter",)),
     "DNAT": Target(partial(_nat, "dst", "to-destination"), ("to-destination=", *_SPREAD), _NAT, _INWARD),
     "SNAT": Target(partial(_nat, "src", "to-source"), ("to-source=", *_SPREAD), _NAT, ("POSTROUTING", "INPUT")),
     "MASQUERADE": Target(
