@@ -95,7 +95,8 @@ def _table(rng, family, name):
         lines += [f"chain {user} {{", *_rules(rng, family, users[index + 1 :], 6), "}"]
     for index, hook in enumerate(("forward", rng.choice(("prerouting", "forward", "postrouting")))):
         policy = rng.choice(("accept", "accept", "accept", "accept", "drop"))
-        head = f"type filter hook {hook} priority {rng.choice((-150, -10, 10)) + index + 2 * int(name[1:])}; policy {policy};"
+        priority = rng.choice((-150, -10, 10)) + index + 2 * int(name[1:])
+        head = f"type filter hook {hook} priority {priority}; policy {policy};"
         lines += [f"chain {name}_{hook}{index} {{", head, *_rules(rng, family, users, 7), "}"]
     return [*lines, "}"]
 

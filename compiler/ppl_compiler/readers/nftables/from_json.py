@@ -13,7 +13,7 @@ from ppl_compiler.readers.nftables.syntax import parse
 _VERBS = ("add", "create", "insert", "replace", "delete", "destroy", "flush", "rename", "list", "reset")
 _BARE = re.compile(r"@?[a-zA-Z_][\w./-]*|\d[\w.]*|[\da-f]*:[\da-f]*:[\da-f.:]*|\*").fullmatch
 _KEYWORD = re.compile(
-    r"mark|time|day|hour|log|last|counter|queue|drop|accept|return|reject|[io]if\w*|cpu|eq|ne"
+    r"mark|time|day|hour|log|last|counter|queue|drop|accept|return|reject|[io]if\w*|cpu|set|v?map|to|random"
 ).fullmatch
 
 
@@ -57,7 +57,7 @@ def _properties(kind: str, body: Object) -> Iterator[str]:
         yield "flags " + ",".join(_listed(body["flags"]))
     if kind == "chain" and "hook" in body:
         devices = f"devices = {_set(body['dev'])} " if "dev" in body else ""
-        yield f"type {body['type']} hook {body['hook']} {devices}priority {body['prio']}"
+        yield f"type {body['type']} hook {body['hook']} {devices}priority {_expression(body['prio'])}"
     if kind == "chain" and "policy" in body:
         yield f"policy {body['policy']}"
     if kind in ("set", "map"):
@@ -129,8 +129,8 @@ def _expression(node: Any) -> str:
     match node:
         case bool():
             return "exists" if node else "missing"
-        case int():
-            return str(node)
+        case int() | float():
+            return str(node).removesuffix(".0")
         case str():
             node = node.removesuffix(" [invalid type]")
             return node if _BARE(node) and not _KEYWORD(node) else _quoted(node)
@@ -159,7 +159,7 @@ def _expression(node: Any) -> str:
         case "set":
             return _set(body)
         case "prefix":
-            return f"{body['addr']}/{body['len']}"
+            return f"{body['addr']}/{_expression(body['len'])}"
         case "range":
             return " - ".join(map(_expression, body))
         case "concat":

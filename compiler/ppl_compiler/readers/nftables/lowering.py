@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import ACCEPT, DROP, RETURN, Call, Choose, If, Program, unknown
@@ -21,7 +21,7 @@ from ppl_solvers.formula import FALSE, TRUE, And, Formula, In, Maybe, all_of, an
 _SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "not": "!"}
 _VERDICTS: dict[str, Program] = {"accept": (ACCEPT,), "drop": (DROP,), "return": (RETURN,), "continue": ()}
 _LIMIT = re.compile(r"limit rate (over |until )?(\d+) ?/ ?(\w+)(?: burst (\d+) ?packets)?")
-_CT_ADDRESS = re.compile(r"\b(ct (?:original|reply)) (?=[sd]addr)")
+_CT_ADDRESS = re.compile(r"\b(ct original) (?=[sd]addr)")
 _INCIDENTAL = re.compile(r" used \w+ ?\w*bytes| burst 5 packets| size \d+| timeout \w+")
 """What one listing of a stateful match shows and another leaves out."""
 _VERSIONS = {"ip": 4, "ip6": 6}
@@ -35,13 +35,8 @@ class Contents(NamedTuple):
     changing: bool = False
 
 
-class Step(NamedTuple):
-    """One statement: the rule goes on only if all the tests hold."""
-
-    tests: tuple[Formula, ...]
-    program: Program = ()
-    needs: tuple[In, ...] = ()
-    """The IP version and protocol to which it ties the rule."""
+Step: TypeAlias = tuple[tuple[Formula, ...], Program, tuple[In, ...]]
+"""One statement: the tests that must hold, what it then does, and the headers that it ties the rule to."""
 
 
 class Lowering:
@@ -51,13 +46,13 @@ class Lowering:
         self._checked: set[tuple[In, ...]] = set()
 
     def rule(self, text: str) -> tuple[Formula, Program]:
-        if self.version and "ct " in text:
+        if self.version and "ct original " in text:
             text = _CT_ADDRESS.sub(rf"\1 {'ip' if self.version == 4 else 'ip6'} ", text)
-        steps = [self._steps.get(node) or self._step(node) for node in parse(text)]
         tests: tuple[Formula, ...] = ()
         needs: tuple[In, ...] = ()
         program: Program = ()
-        for asked, done, tied in reversed(steps):
+        for node in reversed(parse(text)):
+            asked, done, tied = self._steps.get(node) or self._step(node)
             if done:
                 program = done + ((If(all_of(*tests), program),) if tests and program else program)
                 tests = ()
@@ -86,7 +81,7 @@ class Lowering:
                 pass
         test, program = self._statement(node)
         needs = _needs(node[1]) if node[0] in ("match", "vmap") else ()
-        step = self._steps[node] = Step(conjuncts(test), program, needs)
+        step = self._steps[node] = conjuncts(test), program, needs
         return step
 
     def _statement(self, node: Node) -> tuple[Formula, Program]:
@@ -230,7 +225,7 @@ def _plain_matcher(left: Node) -> Callable[[str], Step]:
 
     def step(word: str) -> Step:
         values = read(word)
-        return Step(guards if values == everything else (*guards, In(var, (values,))), (), needs)
+        return guards if values == everything else (*guards, In(var, (values,))), (), needs
 
     return step
 

@@ -16,10 +16,11 @@ Node: TypeAlias = Any
 
 TEMPLATE = r"\{\{\s*[A-Za-z_][\w.]*\s*\}\}"
 """A place that Jinja or the like fills in."""
+# Quoted text, braces, a number or address, or the rest of an IPv6 address. One class of first characters scans fastest.
 _LITERAL = (
-    r'"[^"]*"|\{[^{}]*\}(?![^{]*\})|\b(?:\d[\d./]*+(?![\w:])|[\da-f]++:[\da-f]*:[\da-f:./]*(?!\w)|\d[\w./]*'
-    r"|(?<=jump |goto )[a-zA-Z_][\w./-]*)"
+    r'["{:\d](?:(?<=\d)(?<!\w\d)[\w./]*+|(?<=")[^"]*"|(?<=\{)[^{}]*\}(?![^{]*\})|(?<=:)[\da-f]*:[\da-f:./]*+(?!\w))'
 )
+_LITERAL_OR_CHAIN = _LITERAL + r"|(?<=jump |goto )[a-zA-Z_][\w./-]*"
 _PRECEDENCE = (("|", "or"), ("^", "xor"), ("&", "and"), ("<<", "lshift", ">>", "rshift"))
 _PLAIN_ELEMENTS = re.compile(r"\{(?:\s*+\d[\d./]*+\s*+(?:,|(?=\})))++\s*\}")
 _ELEMENT_PART = re.compile(r'"[^"]*"|[{},]')
@@ -41,7 +42,7 @@ class BadSyntax(BadValue):
 def parse(text: str) -> tuple[Node, ...]:
     """The statements of a rule, less those that only log, count or comment."""
     try:
-        return _parser()(text)
+        return _parser(_LITERAL_OR_CHAIN if "jump" in text or "goto" in text else _LITERAL)(text)
     except UnexpectedInput as error:
         raise BadSyntax(text, error) from None
 
@@ -101,8 +102,9 @@ def _split(text: str) -> Iterator[str]:
 
 
 @cache
-def _parser() -> LineParser[tuple[Node, ...]]:
-    return LineParser(load("nftables"), _plan, _LITERAL)
+def _parser(literal: str) -> LineParser[tuple[Node, ...]]:
+    # The contextual lexer would compile the long list of selectors again for each state of the parser.
+    return LineParser(load("nftables", lexer="basic"), _plan, literal)
 
 
 def _plan(shape: Shape) -> Builder[tuple[Node, ...]]:
