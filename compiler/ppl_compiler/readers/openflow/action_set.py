@@ -2,16 +2,25 @@
 
 from collections.abc import Callable
 
-from ppl_compiler.model.actions import Program, Set
+from ppl_compiler.model.actions import Call, Copy, If, Program, Set, unknown
 from ppl_compiler.model.tables import Table
-from ppl_compiler.readers.openflow.flows import Op, Ops, TableId
+from ppl_compiler.readers.openflow.flows import Op, Ops
 from ppl_compiler.readers.openflow.headers import by_value
-from ppl_solvers.formula import Var
+from ppl_solvers.formula import Var, between
 
 _FIRST = ("pop_vlan", "pop_mpls", "push_mpls", "push_vlan", "dec_ttl", "dec_mpls_ttl")
 _REWRITES = ("set", "set_transport", "move", "inert", "meter")
 _FINAL = ("group", "output", "resubmit", "ct_clear", "ct")
 """Only the first of these that is present runs."""
+
+
+def _pending(name: str) -> Var:
+    return Var(f"pending {name}", 20)
+
+
+_QUEUE = tuple(_pending(f"rewrites {place}") for place in range(15))
+_QUEUED, _NEXT = Var("pending rewrites", 4), _pending("next rewrites")
+QUEUE_FULL = unknown(f"an action set that over {len(_QUEUE)} flows add rewrites to is not modelled")
 
 
 def _slots(ops: Ops) -> dict[str, Ops]:
@@ -35,39 +44,42 @@ def in_order(ops: Ops) -> Ops:
 class ActionSet:
     """The packet's action set. Each kind of action has a scratch variable that says which one is pending, if any.
 
-    Rewrites add up, so each table has its own variable for them, and they run in the order of the tables.
+    Rewrites add up, so they wait in a queue.
     """
 
     def __init__(self) -> None:
         self.run, self.clear = Table("action set", "priority"), Table("clear_actions", "priority")
-        self._pending: dict[tuple[str, TableId], dict[Ops, int]] = {}
+        self._choices: dict[str, dict[Ops, int]] = {}
 
-    def write(self, ops: Ops, table: TableId) -> Program:
+    def write(self, ops: Ops) -> Program:
         program: Program = ()
         for name, written in sorted(_slots(ops).items()):
-            slot = name, table if name == "rewrites" else ""
-            choices = self._pending.setdefault(slot, {(): 0})
-            program += (Set(_variable(slot), choices.setdefault(written, len(choices))),)
+            choices = self._choices.setdefault(name, {(): 0})
+            choice = choices.setdefault(written, len(choices))
+            if name == "rewrites":
+                joins = [(Set(place, choice), Set(_QUEUED, size)) for size, place in enumerate(_QUEUE, 1)]
+                program += by_value(_QUEUED, [*joins, (QUEUE_FULL,)])
+            else:
+                program += (Set(_pending(name), choice),)
         return program
 
-    def is_written_by(self, program: Program) -> bool:
-        variables = set(map(_variable, self._pending))
-        return any(isinstance(action, Set) and action.field in variables for action in program)
-
-    def finish(self, lower: Callable[[Ops], Program], tables: list[TableId]) -> None:
+    def finish(self, lower: Callable[[Ops], Program]) -> None:
         """Fills `run` and `clear`, once every flow has been lowered."""
 
-        def pending(slot: tuple[str, TableId], otherwise: Program = ()) -> Program:
-            programs = [lower(ops) if ops else otherwise for ops in self._pending.get(slot, [()])]
-            return by_value(_variable(slot), programs)
+        def chosen(name: str, var: Var, otherwise: Program = ()) -> Program:
+            return by_value(var, [lower(ops) if ops else otherwise for ops in self._choices.get(name, [()])])
 
+        program = tuple(action for name in _FIRST for action in chosen(name, _pending(name)))
+        written = [_pending(name) for name in self._choices if name != "rewrites"]
+        if "rewrites" in self._choices:
+            rewrite = Call(Table("rewrites of the action set", "priority", chosen("rewrites", _NEXT)))
+            program += tuple(
+                If(between(_QUEUED, size, len(_QUEUE)), (Copy(place, _NEXT), rewrite))
+                for size, place in enumerate(_QUEUE, 1)
+            )
+            written += [_QUEUED, *_QUEUE]
         final: Program = ()
         for name in reversed(_FINAL):
-            final = pending((name, ""), final)
-        slots: list[tuple[str, TableId]] = [*((name, "") for name in _FIRST), *(("rewrites", t) for t in tables)]
-        self.run.default = tuple(action for slot in slots for action in pending(slot)) + final
-        self.clear.default = tuple(Set(_variable(slot), 0) for slot in self._pending)
-
-
-def _variable(slot: tuple[str, TableId]) -> Var:
-    return Var(f"pending {slot[0]} {slot[1]}".strip(), 24)
+            final = chosen(name, _pending(name), final)
+        self.run.default = program + final
+        self.clear.default = tuple(Set(var, 0) for var in written)

@@ -1,7 +1,7 @@
 """The fields of ovs-fields(7): their names, notations and prerequisites, and where the model keeps them."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
@@ -29,12 +29,12 @@ class Needs(NamedTuple):
     """What a match must fix for a field to count. None is anything."""
 
     text: str = ""
-    eth_types: Container[int | None] | None = None
-    protocols: Container[int | None] | None = None
-    icmp_types: Container[int | None] | None = None
+    eth_types: tuple[int, ...] | None = None
+    protocols: tuple[int, ...] | None = None
+    icmp_types: tuple[int, ...] | None = None
 
     def met(self, *given: int | None) -> bool:
-        return all(allowed is None or value in allowed for allowed, value in zip(self[1:], given, strict=True))  # type: ignore[operator]
+        return all(allowed is None or value in allowed for allowed, value in zip(self[1:], given, strict=True))
 
 
 class Field(NamedTuple):

@@ -1,7 +1,7 @@
 """OpenFlow's actions and groups, as programs of the model's primitives."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ppl_compiler.model import actions as a
 from ppl_compiler.model import fields as f
@@ -86,7 +86,8 @@ class Lowering:
         return tuple(action for op in ops for action in self.op(op, table, has_ports))
 
     def op(self, op: Op, table: TableId, has_ports: bool) -> Program:
-        match op.name, *op.args:
+        whole: tuple[Any, ...] = op.name, *op.args
+        match whole:
             case "output", port:
                 return self.output(port)
             case "output_field", bits:
@@ -136,7 +137,7 @@ class Lowering:
             case ("choose",):
                 return (Choose(tuple(self.op(member, table, has_ports) for member in op.inner)),)
             case ("write_actions",):
-                return self.action_set.write(op.inner, table)
+                return self.action_set.write(op.inner)
             case ("clear_actions",):
                 return (Call(self.action_set.clear),) if self.features.action_set else ()
             case "ct", target, nat, flags:

@@ -25,10 +25,14 @@ _CHANGES = re.compile(r"(?:del|mod|replace|insert|remove)-(?:flow|group|bucket)s
 
 
 def read(source: Source, context: Context) -> RuleSet:
+    return rule_set(read_switches(source), "openflow", source, context)
+
+
+def read_switches(source: Source) -> dict[str, Switch]:
     text = _Text(source)
     for number, entry in parse_lines(source, text.entries(), text.parse, EXAMPLE):
         text.switch().add(entry, Span(source, number))
-    return rule_set(text.switches, "openflow", source, context)
+    return text.switches
 
 
 class _Text:

@@ -5,22 +5,22 @@ from itertools import chain
 from operator import attrgetter
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Assume, End, Program, flatten, unknown
-from ppl_compiler.model.findings import Finding, Subject, Unchecked
+from ppl_compiler.model.actions import Assume, Program
+from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean
 from ppl_compiler.model.tables import Rule, RuleSet
 from ppl_compiler.model.values import port_name
 from ppl_compiler.readers import Context
-from ppl_compiler.readers.openflow import matches
+from ppl_compiler.readers.openflow import matches, remarks
 from ppl_compiler.readers.openflow.conjunctions import Conjunctions
 from ppl_compiler.readers.openflow.fields import CONJ_ID, IP_FRAG, VIRTUAL_PORTS
 from ppl_compiler.readers.openflow.flows import Flow, FlowKey, Group, Match, Op, Ops, TableId, nested
-from ppl_compiler.readers.openflow.headers import STACK_FULL
 from ppl_compiler.readers.openflow.lowering import Lowering, survey
-from ppl_solvers.formula import TRUE, Formula, Maybe, all_of, atoms
+from ppl_compiler.readers.openflow.remarks import Actions
+from ppl_solvers.formula import TRUE, Formula, Maybe, all_of
 
 INTERNAL_TABLE = 254
-_PORTED = tuple((f.PROTOCOL, protocol, 0xFF) for protocol in (f.TCP, f.UDP, f.SCTP))
+_PORTED = frozenset((f.PROTOCOL, protocol, 0xFF) for protocol in (f.TCP, f.UDP, f.SCTP))
 Entry = tuple[int, Flow, Span]
 """A flow with its ordinal and its place."""
 
@@ -120,18 +120,19 @@ class Pipeline:
             rule = Rule(self.group_id(group), TRUE, self.lowering.group(group), span, fixed=True)
             self.lowering.group_tables[group.id].rules.append(rule)
         self.add_learned(written)
-        in_order = sorted(by_table, key=lambda table: table if isinstance(table, int) else INTERNAL_TABLE)
-        self.lowering.action_set.finish(lambda ops: self.lowering.program(ops, start), in_order)
+        self.lowering.action_set.finish(lambda ops: self.lowering.program(ops, start))
         for lowered in self.lowering.tables.values():
             lowered.rules.sort(key=attrgetter("priority"), reverse=True)
-        self.rules.remarks += self.absent_tables(written, by_table)
-        self.rules.remarks += self.unmodelled()
-        self.rules.remarks += [self.ignored_fields(entry) for entry in entries if entry[1].ignored]
+        self.rules.remarks += remarks.absent_tables(self.lowering, written, by_table)
+        self.rules.remarks += remarks.unmodelled(self.lowering, self.rules.tables, written, self._atoms.values())
+        self.rules.remarks += [
+            remarks.ignored_fields(f"{name}:{n}", flow, span) for n, flow, span in entries if flow.ignored
+        ]
 
     def group_id(self, group: Group) -> str:
         return f"{self.name}:group{group.id}"
 
-    def note_ports(self, entries: list[Entry], written: list[tuple[TableId, Ops, str, Span]]) -> None:
+    def note_ports(self, entries: list[Entry], written: list[Actions]) -> None:
         named = [
             (port_name(value), span) for _, flow, span in entries for var, value, _ in flow.match if var is f.IN_PORT
         ]
@@ -150,7 +151,7 @@ class Pipeline:
 
     def program(self, flow: Flow) -> Program:
         """Equal programs are one object."""
-        key = flow.table, flow.actions, any(term in flow.match for term in _PORTED)
+        key = flow.table, flow.actions, not _PORTED.isdisjoint(flow.match)
         if key not in self._programs:
             program = self.lowering.prologue(flow.table) + self.lowering.program(flow.actions, flow.table, key[2])
             self._programs[key] = self._shared.setdefault(program, program)
@@ -159,19 +160,30 @@ class Pipeline:
     def rule(self, number: int, flow: Flow, span: Span) -> Rule:
         return Rule(f"{self.name}:{number}", self.formula(flow.match), self.program(flow), span, flow.priority)
 
+    def plain_rules(self, members: list[Entry]) -> Iterator[Rule]:
+        """`rule` of each, but quicker: flows that are written alike share one `actions` object."""
+        programs: dict[int, Program] = {}
+        for number, flow, span in members:
+            program = programs.get(id(flow.actions))
+            if program is None:
+                program = self.program(flow)
+                if all(op.name != "set_transport" for op in nested(flow.actions)):
+                    programs[id(flow.actions)] = program
+            yield Rule(f"{self.name}:{number}", self.formula(flow.match), program, span, flow.priority)
+
     def fill(self, table: TableId, members: list[Entry], conjunctive: bool) -> None:
         lowered = self.lowering.table(table)
         lowered.span = members[0][2]
         self.rules.tables.append(lowered)
         if not conjunctive:
-            lowered.rules += [self.rule(*entry) for entry in members]
+            lowered.rules += self.plain_rules(members)
             return
         conjunctions = Conjunctions((flow for _, flow, _ in members), self.formula)
         for number, flow, span in members:
             for priority, match in conjunctions.matches(flow):
                 lowered.rules.append(Rule(f"{self.name}:{number}", match, self.program(flow), span, priority))
 
-    def add_learned(self, written: list[tuple[TableId, Ops, str, Span]]) -> None:
+    def add_learned(self, written: list[Actions]) -> None:
         """For each `learn`, a rule that stands for whatever flows it may add."""
         seen: set[Op] = set()
         for _, ops, id, span in written:
@@ -185,48 +197,3 @@ class Pipeline:
                     self.lowering.table(table).rules.append(Rule("", match, program, span, priority))
                     reason = "learn may add any flow of its pattern"
                     self.rules.remarks.append(Unchecked(Subject(id, span), reason))
-
-    def absent_tables(
-        self, written: list[tuple[TableId, Ops, str, Span]], present: Mapping[TableId, object]
-    ) -> Iterator[Unchecked]:
-        """A dump shows nothing of an empty table, so one with a number is taken as empty."""
-        absent = {id for id, table in self.lowering.tables.items() if id not in present and not table.rules}
-        for _, ops, id, span in written if absent else ():
-            for op in nested(ops):
-                table = op.args[op.name == "resubmit"] if op.name in ("goto", "resubmit", "ct") else None
-                if table in absent:
-                    absent.remove(table)
-                    reason = f"table {table} is not given"
-                    if isinstance(table, str):
-                        self.lowering.tables[table].default = (unknown(reason),)
-                    yield Unchecked(Subject(id, span), reason + ", and is taken as empty" * isinstance(table, int))
-
-    def unmodelled(self) -> Iterator[Unchecked]:
-        tables = [*self.rules.tables, *self.lowering.group_tables.values()]
-        programs = [
-            *self._shared,
-            *(rule.actions for table in tables[len(self.rules.tables) :] for rule in table.rules),
-        ]
-        reasons = {id(program): found for program in programs if (found := _unknowns(program))}
-        any_maybe = any(type(atom) is Maybe for atom in atoms(*self._atoms.values()))
-        pending = _unknowns(self.lowering.action_set.run.default)
-        for rule in (rule for table in tables for rule in table.rules) if reasons or any_maybe or pending else ():
-            found = [f"{atom.text} is not modelled" for atom in atoms(rule.match) if type(atom) is Maybe]
-            found += reasons.get(id(rule.actions), ())
-            if pending and self.lowering.action_set.is_written_by(rule.actions):
-                found, pending = found + pending, []
-            if rule.id:
-                yield from (Unchecked(Subject.of(rule), reason) for reason in dict.fromkeys(found))
-
-    def ignored_fields(self, entry: Entry) -> Finding:
-        number, flow, span = entry
-        names, needs = (list(dict.fromkeys(column)) for column in zip(*flow.ignored, strict=True))
-        effect = "so the flow matches every packet" if not flow.match else "so the flow matches more than it says"
-        id = f"{self.name}:{number}"
-        message = f"the switch ignores {' and '.join(names)} in {id} for lack of a protocol, {effect}"
-        return Finding("suspicious-match", message, (Subject(id, span),), hint=f"add {needs[-1]} to the match")
-
-
-def _unknowns(program: Program) -> list[str]:
-    ends = (action for action in flatten(program) if isinstance(action, End) and action.outcome == "unknown")
-    return [end.reason for end in ends if end is not STACK_FULL]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
@@ -138,7 +137,7 @@ def _way(shape: Shape, tree: ParseTree) -> Builder[Way]:
 
 def _plan(shape: Shape) -> Builder[Line]:
     def values(kind: str, convert: Callable[[str], Any]) -> Builder[tuple[Any, ...]]:
-        tokens: Any = shape.tree.scan_values(lambda token: re.fullmatch(kind, token.type) is not None)
+        tokens: Any = shape.tree.scan_values(lambda token: isinstance(token, Token) and token.type.endswith(kind))
         builders = [shape.value(token, convert) for token in tokens]
         return lambda parts: tuple(builder(parts) for builder in builders)
 
@@ -158,7 +157,7 @@ def _plan(shape: Shape) -> Builder[Line]:
             return Multicast(source, group, incoming(parts)[0], outgoing(parts))
 
         return multicast
-    names, addresses = values(".*NAME", _interface_name), values("ADDRESS", _own_address)
+    names, addresses = values("NAME", _interface_name), values("ADDRESS", _own_address)
     return lambda parts: Interface(next(iter(names(parts)), None), addresses(parts))
 
 

@@ -1,0 +1,96 @@
+"""Floodlight: the entries of its static pusher, and its flow statistics."""
+
+import re
+
+from ppl_compiler.model.source import BadValue
+from ppl_compiler.readers.controllers import spelling
+from ppl_compiler.readers.controllers.spelling import act, word
+from ppl_compiler.readers.jsontext import Object
+from ppl_compiler.readers.openflow.fields import integer
+from ppl_compiler.readers.openflow.flows import Flow, Op, Ops
+
+_DEFAULT_PRIORITY = 32767
+_SETTINGS = re.compile(
+    r"switch|name|active|cookie|priority|table|(?:idle|hard)_timeout|entry_type|actions|instruction_\w+"
+)
+_FIELDS = {
+    "eth_vlan_vid": "dl_vlan", "eth_vlan_pcp": "vlan_pcp", "in_phys_port": "in_phy_port", "arp_opcode": "arp_op",
+    "ipv6_nd_ssl": "nd_sll", "ipv6_nd_ttl": "nd_tll", "tunnel_ipv4_src": "tun_src", "tunnel_ipv4_dst": "tun_dst",
+    # Before Floodlight 1.0.
+    "ingress_port": "in_port", "src_mac": "eth_src", "dst_mac": "eth_dst", "vlan_id": "dl_vlan",
+    "vlan_priority": "vlan_pcp", "ether_type": "eth_type", "tos_bits": "nw_tos", "protocol": "nw_proto",
+    "src_ip": "nw_src", "dst_ip": "nw_dst", "src_port": "tp_src", "dst_port": "tp_dst",
+}  # fmt: skip
+_ACTIONS = {
+    "dec_ip_ttl": "dec_ttl", "copy_ip_ttl_in": "copy_ttl_in", "copy_ip_ttl_out": "copy_ttl_out",
+    "copy_field": "experimenter", "set_tp_src": "mod_tp_src", "set_tp_dst": "mod_tp_dst",
+    "set_src_port": "mod_tp_src", "set_dst_port": "mod_tp_dst", "set_vlan_vid": "set_vlan_vid",
+    "set_queue": "set_queue",
+}  # fmt: skip
+
+
+def pushed(entry: Object) -> Flow | None:
+    if str(entry.get("active", "true")).lower() == "false":
+        return None
+    fields = {name: value for name, value in entry.items() if not _SETTINGS.fullmatch(name)}
+    return _flow(entry.get("table", 0), entry.get("priority", _DEFAULT_PRIORITY), fields, entry)
+
+
+def reported(entry: Object) -> Flow:
+    table = entry.get("table_id", entry.get("tableId", 0))
+    instructions = entry.take("instructions", Object, entry)
+    return _flow(table, entry.parse("priority", str), entry.take("match", Object), instructions)
+
+
+def _flow(table: object, priority: object, fields: dict[str, object], instructions: Object) -> Flow:
+    actions = tuple(op for name, value in instructions.items() for op in _instruction(name, value))
+    return spelling.flow(table, priority, dict(_field(*pair) for pair in fields.items()), actions)
+
+
+def _field(name: str, value: object) -> tuple[str, str]:
+    name, text = name.replace("-", "_"), word(value).replace("0x0x", "0x")  # its statistics double the prefix
+    name = _FIELDS.get(name, name)
+    if name == "dl_vlan" and "/" in text:
+        return "vlan_vid", text
+    if name == "dl_vlan":
+        vlan = integer(text, 0xFFFF, "VLAN id")
+        return name, str(0xFFFF if vlan in (0, 0xFFFF) else vlan & 0xFFF)
+    return name, spelling.port(text) if name == "in_port" else text
+
+
+def _instruction(name: str, value: object) -> Ops:
+    if name != "actions" and not name.startswith("instruction_"):
+        return ()
+    if isinstance(value, list):
+        raise BadValue("the flow statistics of Floodlight 0.90 are not read", "use what ovs-ofctl dump-flows prints")
+    values = [str(item) for item in value.values()] if isinstance(value, dict) else [str(value)]
+    match name.removeprefix("instruction_"):
+        case "actions" | "apply_actions":
+            return _actions(",".join(values))
+        case "write_actions":
+            return (Op("write_actions", (), _actions(",".join(values))),)
+        case "clear_actions":
+            return act("clear_actions")
+        case "goto_table" | "write_metadata" | "goto_meter" as kind:
+            return act(kind.replace("goto_meter", "meter") + ":{}", "/".join(values))
+    return spelling.unmodelled(name)
+
+
+def _actions(text: str) -> Ops:
+    return tuple(op for action in text.split(",") if action.strip() for op in _action(action.strip()))
+
+
+def _action(text: str) -> Ops:
+    name, _, value = text.partition("=")
+    name = word(name).lower().replace("-", "_")
+    if name == "set_field":
+        name, _, value = value.partition("->")
+    elif name.startswith("set_") and name not in _ACTIONS:
+        name = name.removeprefix("set_")
+    elif name == "output":
+        return act("output:{}", spelling.port(value.replace("ingress-port", "in_port")))
+    else:
+        name = _ACTIONS.get(name, name)
+        return act(name + ":{}", value) if value and name != "experimenter" else act(name)
+    name, value = _field(name, value)
+    return act("set_field:{}->{}", value, name)

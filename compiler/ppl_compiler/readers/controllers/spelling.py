@@ -1,0 +1,72 @@
+"""A controller's flow becomes a `Flow` by way of ovs-ofctl's spelling of each part."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from lark import UnexpectedInput
+
+from ppl_compiler.model.source import BadValue
+from ppl_compiler.readers.openflow.fields import parse_port
+from ppl_compiler.readers.openflow.flows import Flow, Op, Ops
+from ppl_compiler.readers.openflow.matches import canonical
+from ppl_compiler.readers.openflow.syntax import parse_match, read_actions
+from ppl_grammars.shapes import BadLiteral
+from ppl_solvers.formula import Var
+
+_INSTRUCTION_ORDER = {"meter": -1, "clear_actions": 1, "write_actions": 2, "goto": 3}
+GROUP_TYPES = {"all": "all", "indirect": "indirect", "select": "select", "ff": "ff", "failover": "ff"}
+
+
+def word(value: object) -> str:
+    """A JSON value that can stand as one literal."""
+    text = str(value).strip()
+    if isinstance(value, bool | dict | list | None) or not re.fullmatch(r"[\w.:/+-]+", text):
+        raise BadValue(f"{text[:60] or 'nothing'} is not a valid value", "write a number, an address or a name")
+    return text
+
+
+def port(value: object) -> str:
+    """Reserved ports are also written as negative numbers."""
+    text = word(value)
+    return parse_port(str(2**32 + int(text)) if re.fullmatch(r"-[1-8]", text) else text)
+
+
+def act(template: str, *values: object) -> Ops:
+    text = template.format(*map(word, values))
+    try:
+        return read_actions(text)
+    except BadLiteral as error:
+        raise error.cause from None
+    except UnexpectedInput:
+        raise BadValue(f"{text} is not a valid action", "check its values") from None
+
+
+def unmodelled(what: object) -> Ops:
+    return (Op("unknown", (str(what)[:80],)),)
+
+
+def flow(
+    table: object, priority: object, fields: Mapping[str, object], actions: Ops, others: Iterable[str] = ()
+) -> Flow:
+    """`others` are tests that are not modelled. Instructions run in OpenFlow's order, not in the written one."""
+    pairs = ("table", table), ("priority", priority), *fields.items()
+    text = ",".join(f"{word(name)}={word(value)}" for name, value in pairs)
+    try:
+        head = parse_match(text)
+    except BadLiteral as error:
+        raise error.cause from None
+    except UnexpectedInput:
+        raise BadValue(f"{text} is not a valid match", "check the names of its fields") from None
+    match = canonical([*head.match, *((Var(test, 0), 0, 0) for test in others)])
+    ordered = sorted(actions, key=lambda op: _INSTRUCTION_ORDER.get(op.name, 0))
+    return head._replace(match=match, actions=tuple(ordered))
+
+
+def group_type(text: str) -> str:
+    if text.lower() not in GROUP_TYPES:
+        raise BadValue(f"{text} is not a type of group", f"write one of {', '.join(GROUP_TYPES).upper()}")
+    return GROUP_TYPES[text.lower()]
+
+
+def watched_port(text: str) -> str | None:
+    return None if (name := port(text)) in ("NONE", "0") else name
