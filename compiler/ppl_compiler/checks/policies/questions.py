@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ppl_compiler.checks.policies.restrictions import Restrictions
+from ppl_compiler.checks.policies.restrictions import Restrictions, touched
 from ppl_compiler.encodings.route_graph import Ban, Ends, Route, RouteGraph
 from ppl_compiler.encodings.route_search import search_route
 from ppl_compiler.model.document import Document
-from ppl_compiler.model.policies import Pattern, Policy
+from ppl_compiler.model.policies import OverLink, Pattern, Policy
 from ppl_compiler.model.routes import Demand, Demands
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.source import Span
@@ -66,6 +66,11 @@ class Network:
         return (Question(self, demand, removed) for demand in self.demands.of(policy))
 
     def has_route(self, pattern: Pattern) -> bool:
+        if isinstance(part := touched(pattern), OverLink):
+            link = self.graph.topology.links[part.link]
+            return link.a.node != link.b.node
+        if part and any(arc.link is not None for v in self.graph.vertices(part.names) for arc in self.graph.arcs[v]):
+            return True
         return isinstance(Router(self, pattern, 0).find(lambda _: False), tuple)
 
 
