@@ -129,6 +129,10 @@ def test_implication_binds_loosest_in_ctl():
         ("p m {*} {*} {*} {deny} P m {*} {*} {*} {deny}", 24, "rename"),
         ("p m {*} {*} {*} {deny} p overrides p;", 24, "remove"),
         ("define zone z {z};", 16, "remove"),
+        ("define node x y; define link <x, y>;", 15, "commas"),
+        ("define host h at a: 2;", 21, "no space"),
+        ("p m {<a,*,bravo} {*} {*} {deny}", 16, "expected `,` or `>`"),
+        ("define host h 10.0.0.1/8;", 15, "10.0.0.1 or 10.0.0.0/8"),
         ("defin node x;", 1, "define"),
         ("define nod x;", 8, "node"),
         ("define node x\ndefine node y;", 14, ";"),
@@ -199,3 +203,8 @@ def test_a_closing_brace_can_end_a_definition():
         "define routes r {\n default dev e\n}\ndefine zone z {r}\np m {z} {*} {*} {deny}\ndefine zone y {z}"
     )
     assert (list(read.forwarding), len(read.policies)) == (["r"], 1)
+
+
+def test_each_prefix_of_a_host_keeps_its_length():
+    read = document("define host a 10.0.0.0/8, 10.1.0.5; define host b 10.1.0.0/24;")
+    assert holds(read_predicate("src_ip == a", read), read_packet({"src_ip": "10.1.0.5"}))

@@ -33,6 +33,7 @@ from ppl_solvers.formula import (
     holds,
     masked,
     negate,
+    one_of,
     variables,
     within,
 )
@@ -190,6 +191,8 @@ class _Printer:
             return self.true if at_zero else self.true.negated
         if var == f.VLAN_TCI and (text := self.vlan(atom)):
             return text
+        if isinstance(atom, Masked) and (var in self.labels or (var in f.FIELDS and f.FIELDS[var].labels)):
+            return self.show(one_of(var, (v for v in range(self.top(var) + 1) if holds(atom, {var: v}))), context)
         if isinstance(atom, Masked):
             if always_there or not at_zero:
                 return self.text(_name(var), [_masked(var, atom.value, atom.mask)], possible)

@@ -5,7 +5,7 @@ from typing import Any
 from ppl_compiler.model.policies import Nodes
 from ppl_compiler.model.source import BadInput, Span, did_you_mean
 from ppl_compiler.model.topology import Link, Node, Place
-from ppl_compiler.model.values import ADDRESS_BITS, Addresses, port_name, port_value
+from ppl_compiler.model.values import ADDRESS_BITS, Addresses, parse_address, port_name, port_value, show_prefixes
 from ppl_compiler.model.vocabulary import quoted
 from ppl_compiler.readers.ppl.addresses import literal_addresses
 from ppl_compiler.readers.ppl.names import Declared, Names, converted, each
@@ -31,11 +31,26 @@ def _declare(names: Names, word: Word, kind: Any, addresses: Tree | Word | None)
         return
     declared = names.places.declare(word, kind)
     node = names.document.topology.nodes[word.name] = Node(word.name, declared.span, kind)
+    if isinstance(addresses, Word) and kind != "host" and not {".", ":"} & set(addresses.text):
+        _declare(names, addresses, kind, None)
+        raise bad(addresses, f"unexpected {addresses.text}", "separate names with commas")
     if addresses is not None:
-        owned = literal_addresses(addresses)
-        if owned.masked:
-            raise bad(first_word(addresses), f"the addresses of {word.name} must be prefixes", "write 10.1.0.0/16")
-        names.document.topology.nodes[word.name] = node._replace(addresses=as_prefixes(owned.ranges))
+        names.document.topology.nodes[word.name] = node._replace(addresses=_own_prefixes(addresses))
+
+
+def _own_prefixes(value: Tree | Word) -> tuple[Addresses, ...]:
+    """Each as long as it is written, since the longest prefix owns an address."""
+    if isinstance(value, Tree) and value.data != "range":
+        return tuple(dict.fromkeys(prefix for found in each(_own_prefixes, value.children) for prefix in found))
+    word, addresses = first_word(value), literal_addresses(value)
+    if addresses.masked:
+        raise bad(word, "a node's addresses must be prefixes", "write one such as 10.1.0.0/16")
+    found = as_prefixes(addresses.ranges)
+    address, slash, _ = word.name.partition("/")
+    if value is word and slash and parse_address(address)[1] != found[0].value:
+        (network,) = show_prefixes(addresses.ranges[found[0].version], ADDRESS_BITS[found[0].version])
+        raise bad(word, f"{word.name} could mean one address or its whole network", f"write {address} or {network}")
+    return found
 
 
 def as_prefixes(ranges: dict[int, Ranges]) -> tuple[Addresses, ...]:

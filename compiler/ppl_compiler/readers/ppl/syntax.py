@@ -213,12 +213,19 @@ class Parser:
                     return feed(word._replace(type="$END"), True), taken[-1]
                 feed(word)
             except UnexpectedToken:
-                raise self._unexpected(start, word, taken, table[stack[-1]].keys() | choices.keys()) from None
+                raise self._unexpected(start, word, taken, self._acceptable(start, taken)) from None
             if len(stack) > 2 * MAX_NESTING:
                 self._give_up()
                 raise bad(word, f"this is nested more than {MAX_NESTING} deep", "write it more flatly")
             taken.append(word)
             self._take(word)
+
+    def _acceptable(self, start: str, taken: list[Word]) -> set[str]:
+        """What could have come next. The parser's own list is wider, and is spoilt by the failed step."""
+        session: Any = self._grammar.parser.parse_interactive("", start=start)
+        for word in taken:
+            session.feed_token(word)
+        return set(session.accepts())
 
     def _give_up(self) -> None:
         self._position, self.complete = len(self.text.source.text), False
@@ -242,6 +249,8 @@ class Parser:
         """Skips past the next `;`, or to what looks like the start of a statement."""
         text = self.text.source.text
         starts = re.compile(r'(?i)(?:include|default|assert)\s|[\w".-]++\s++(?:overrides\s|[\w".-]++\s*+\{)')
+        if first.type == "WORD":  # no line inside a policy starts with a name and a brace
+            starts = re.compile(starts.pattern + r'|[\w".-]++\s*+\{[^{}]*+\}\s*+\{')
         defines_table = re.compile(r"(?i)define\s++(?:flows|routes|firewall)\b").match(text, first.start)
         while (word := self._peek()).type != "$END":
             previous_end = self.words[-1].end if self.words else 0
@@ -265,7 +274,7 @@ class Parser:
         if taken and (word.type == "$END" or "\n" in self.text.source.text[taken[-1].end : word.start]):
             after = self.text.span(taken[-1].end, taken[-1].end)
             opened = sum((each.text == "{") - (each.text == "}") for each in taken)
-            if "SEMICOLON" in expected and not opened and not (is_policy and taken[-1].text == "}"):
+            if "SEMICOLON" in expected and not opened:
                 return BadInput(Problem(after, "a ; is missing here", "end the statement with ;"))
             if word.type in ("$END", "DEFINE") or (is_policy and not opened and len(taken) > 2):
                 hint = "close the { with }" if opened else _POLICY_HINT if "LBRACE" in expected and is_policy else ""
@@ -287,6 +296,8 @@ class Parser:
         meant = {"and": "&&", "&": "&&", "or": "||", "|": "||", "=": ":=", "==": ":=", ":=": "=="}.get(word.key, "")
         if self._grammar.literals.get(meant) in expected:
             return f"write {meant}"
+        if word.text[0] == ":" or (taken and taken[-1].text[-1] == ":"):
+            return "write node:port with no space"
         if word.text in "'“”‘’":
             return 'quote with plain "'
         if word.text == "}" and "STAR" in expected and taken[-1].text == "{":
