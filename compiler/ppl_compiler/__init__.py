@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ppl_compiler.api.check import check as check
+    from ppl_compiler.api.diff import diff as diff
     from ppl_compiler.api.explain import explain as explain
+    from ppl_compiler.api.fmt import fmt as fmt
+    from ppl_compiler.api.trace import trace as trace
+    from ppl_compiler.api.trace import trace as trace
     from ppl_compiler.model.findings import Finding as Finding
     from ppl_compiler.model.report import Report as Report
     from ppl_compiler.model.source import BadInput as BadInput

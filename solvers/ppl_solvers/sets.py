@@ -34,6 +34,7 @@ class Sets:
         self._free: set[Var] = set()
         self._originals: dict[Var, Var] = {}
         self._levels: dict[Var, range] = {}  # most significant first
+        self.variables = self._levels.keys()
         self._bits: list[Set] = []
         self.owners: list[Var] = []
         self._known: dict[Formula, Set] = {}

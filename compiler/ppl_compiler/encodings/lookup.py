@@ -69,7 +69,7 @@ class Lookups:
         for level in levels:
             rivals: dict[object, list[Set]] = {}
             for rule in level:
-                key = rule if self._by_rule else (rule.actions, bool(rule.id))
+                key: object = rule if self._by_rule else (rule.actions, bool(rule.id))
                 won.setdefault(key, (rule, []))
                 rivals.setdefault(key, []).append(self._match(rule.match))
             matches = {key: union(parts, sets.nothing) & rest for key, parts in rivals.items()}

@@ -216,6 +216,8 @@ def _returned(runs: list[_Run]) -> list[_Run]:
 
 
 def _resume(original: _Run, copy: _Run) -> _Run:
+    if copy.exits == original.exits and copy.rules != original.rules:  # the copy's rules explain why nothing is sent
+        return original._replace(rules=copy.rules, assumptions=copy.assumptions, missed=copy.missed)
     return original._replace(exits=copy.exits, missed=copy.missed)
 
 

@@ -1,13 +1,13 @@
 """What the readers of text share: running a line parser over a file, and turning Lark's errors into problems."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from lark import UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, did_you_mean, problem_at
-from ppl_grammars.shapes import BadLiteral, LineParser
+from ppl_grammars.shapes import BadLiteral
 
 T = TypeVar("T")
 MAX_PROBLEMS = 50
@@ -23,7 +23,7 @@ def content_lines(source: Source, comments: tuple[str, ...] = ("#",)) -> Iterato
 
 
 def parse_lines(
-    source: Source, lines: Iterable[tuple[int, str]], parser: LineParser[T], example: str
+    source: Source, lines: Iterable[tuple[int, str]], parser: Callable[[str], T], example: str
 ) -> Iterator[tuple[int, T]]:
     """The value of each numbered line. Bad lines are passed over, and raised together at the end as `BadInput`.
 

@@ -1,0 +1,75 @@
+"""Checks of what a document's devices really do with packets."""
+
+from collections.abc import Callable, Iterator
+
+from ppl_compiler.checks.network.analysis import Analysis, Check
+from ppl_compiler.model.document import Document
+from ppl_compiler.model.findings import OFF_UNLESS_SELECTED, Incomplete, Result, Subject, Unchecked
+from ppl_compiler.model.lone import LoneFirewall, network_of
+from ppl_compiler.model.network import Network
+from ppl_compiler.model.settings import Settings
+from ppl_solvers.budget import Undecided
+
+
+def check(document: Document, settings: Settings) -> Iterator[Result]:
+    network = network_of(document)
+    if not any(device.has_table or device.filters for device in network.devices.values()) and not (
+        document.assertions or document.slices
+    ):
+        for firewall in document.firewalls if document.topology.nodes else ():
+            yield Unchecked(Subject(firewall.rules.name, firewall.span), "no device is defined that could bypass it")
+        return
+    yield from check_network(network, settings)
+
+
+def check_network(network: Network, settings: Settings) -> Iterator[Result]:
+    checks = [make(network, settings) for make in _wanted(network, settings)]
+    if not checks:
+        return
+    analysis = Analysis(network, settings, [formula for check in checks for formula in check.formulas])
+    for check in checks:
+        try:
+            yield from check.run(analysis)
+        except Undecided as limit:
+            settings.deadline.check()
+            yield Incomplete(f"the check for {check.subject} stopped: {limit}")
+        except MemoryError:
+            yield Incomplete(f"the check for {check.subject} stopped: its sets of packets outgrew their memory")
+
+
+def _wanted(network: Network, settings: Settings) -> Iterator[Callable[[Network, Settings], Check]]:
+    """Each check is imported only when there is something for it to do."""
+    document, wants = network.document, settings.wants
+    if document.forwarding or any(firewall.rules.format == "ppl" for firewall in document.firewalls):
+        if wants("loop"):
+            from ppl_compiler.checks.network.loops import loops
+
+            yield lambda *_: Check("loops", loops)
+        if wants("black-hole"):
+            from ppl_compiler.checks.network.holes import black_holes
+
+            yield lambda *_: Check("black holes", black_holes)
+        if wants("finite-loop"):
+            from ppl_compiler.checks.network.finite_loops import finite_loops
+
+            yield lambda *_: Check("finite loops", finite_loops)
+    if wants("bypass") and not isinstance(network, LoneFirewall) and not all(f.bindings for f in document.firewalls):
+        from ppl_compiler.checks.network.bypass import bypass_check
+
+        yield bypass_check
+    if wants("policy-violation", "spoofable-policy") and (document.policies or document.default_deny):
+        from ppl_compiler.checks.network.violations import policy_check
+
+        yield policy_check
+    if wants("policy-violation") and document.assertions:
+        from ppl_compiler.checks.network.ctl import assertion_check
+
+        yield assertion_check
+    if wants("slice-overlap", "slice-leak") and document.slices:
+        from ppl_compiler.checks.network.slices import slice_check
+
+        yield slice_check
+    if wants(*OFF_UNLESS_SELECTED - {"correlation", "generalization"}):
+        from ppl_compiler.checks.network.across import across_check
+
+        yield across_check

@@ -1,0 +1,228 @@
+"""What the checks of one network share: its graph, what can get where, and the replay of witnesses."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from ppl_compiler.encodings.graph import Graph
+from ppl_compiler.encodings.reach import Goal, Move, Reach, Sets, State
+from ppl_compiler.model import fields as f
+from ppl_compiler.model.findings import Extent, Result, Subject
+from ppl_compiler.model.network import Entrance, Network, addressed
+from ppl_compiler.model.packets import PREFERRED
+from ppl_compiler.model.policies import Pattern
+from ppl_compiler.model.settings import Settings
+from ppl_compiler.model.topology import Place
+from ppl_compiler.model.trace import Position, Trace, Tracer, Visit, start_at
+from ppl_compiler.model.values import show_prefixes
+from ppl_solvers.budget import Undecided
+from ppl_solvers.describe import formula_of
+from ppl_solvers.formula import Formula, Point, all_of, equals
+from ppl_solvers.sets import Set
+
+Found = Sequence[tuple[Entrance, Set]]
+"""Packets as they are sent, by where they enter. None of the sets is empty."""
+_TRACES_COMPARED = 8
+UNSETTLED = ("unknown", "controller")
+"""The outcomes that leave open what becomes of a packet."""
+
+
+class Check(NamedTuple):
+    subject: str
+    run: Callable[["Analysis"], Iterator[Result]]
+    formulas: Sequence[Formula] = ()
+    """Those that it will make sets of."""
+
+
+class Origins(NamedTuple):
+    """How packets get into some sets of states."""
+
+    sets: Sets
+    found: Found
+    destinations: tuple[str, ...]
+
+
+def opening(named: Iterable[object] = ()) -> Formula:
+    """The packets that open a connection, except in the fields that are named."""
+    return all_of(*(equals(var, value) for var, value in f.CONNECTION_OPENING.items() if var not in named))
+
+
+class Analysis:
+    def __init__(self, network: Network, settings: Settings, formulas: Iterable[Formula] = ()) -> None:
+        self.network, self.settings = network, settings
+        self.graph = Graph(network, settings, [*formulas, f.IS_IP, f.IS_IPV4, f.IS_IPV6])
+        self.sets = self.graph.sets
+        self.tracer = Tracer(network, settings.deadline)
+
+    def starts(self, packets: Set, entrances: Iterable[Entrance] | None = None) -> list[tuple[Entrance, Set]]:
+        chosen = self.network.entrances if entrances is None else entrances
+        return nonempty((entrance, self.sets.of(entrance.packets) & packets) for entrance in chosen)
+
+    def entrances_of(self, patterns: Iterable[Pattern]) -> list[Entrance]:
+        """The places that the first item of a pattern matches: its own, and the hosts that are attached to it."""
+        network, places = self.network, set[Place]()
+        for first in (pattern.items[0] for pattern in patterns):
+            if first is None:
+                return network.entrances
+            for name in first.names:
+                ports = [first.port] if first.port else [None, *(network.devices[name].box.ports or ())]
+                places.update(Place(name, port) for port in ports)
+                fars = [wire.far.node for port in ports for wire in network.wires.get(Place(name, port), ())]
+                if name not in network.hosts and not first.text.startswith("!"):
+                    places.update(Place(far) for far in fars if far in network.hosts)
+        return [network.entrances[index] for index in sorted(self._order[p] for p in places if p in self._order)]
+
+    @cached_property
+    def _order(self) -> dict[Place, int]:
+        return {entrance.place: index for index, entrance in enumerate(self.network.entrances)}
+
+    @cached_property
+    def everything(self) -> Reach:
+        return Reach(self.graph, self.starts(self.sets.everything))
+
+    @cached_property
+    def endless(self) -> Sets:
+        """At each device with a table, the packets that may go on for ever among such devices."""
+        present, devices = self.everything.present, self.network.devices
+        return self.everything.forever({state: present[state] for state in present if devices[state.node].has_table})
+
+    @cached_property
+    def looping(self) -> dict[Place, Set]:
+        """The packets, as sent at each place, that may end in a loop."""
+        reach = self.everything
+        seeds = reach.seeds(self.ending("loop"))
+        seeds |= {state: packets | seeds.get(state, packets) for state, packets in self.endless.items()}
+        return {entrance.place: packets for entrance, packets in reach.sent(reach.may(seeds, ageing=False))}
+
+    @cached_property
+    def deliverable(self) -> dict[str, Set]:
+        """At each node, the packets that may be delivered, or get where it is not known what happens."""
+        ends = ("delivered", *UNSETTLED)
+        sets = self.everything.may(self.everything.seeds(self.ending(*ends)))
+        return {state.node: packets for state, packets in sets.items()}
+
+    def ending(self, *outcomes: str) -> Goal:
+        def goal(move: Move) -> Set | None:
+            return self.sets.everything if move.step.wire is None and move.step.fate.outcome in outcomes else None
+
+        return goal
+
+    def origins(self, seeds: Sets, ageing: bool = True) -> Origins:
+        """Where nothing is rewritten, the seeds hold the packets as sent, and one place that sends some is enough."""
+        reach, sets = self.everything, dict(seeds)
+        if not self._headers_stay:
+            found = self.all_origins(sets := reach.may(seeds, ageing))
+            return Origins(sets, found, self.destinations(self.graph.union(packets for _, packets in found)))
+        found = []
+        for state in reach.spread(sets, ageing):
+            here = nonempty((entrance, packets & sets[state]) for entrance, packets in self._starts_at.get(state, ()))
+            found += here
+            if any(self._is_telling(entrance, packets) for entrance, packets in here):
+                break
+        return Origins(sets, found, self.destinations(self.graph.union(seeds.values())))
+
+    def all_origins(self, sets: Sets) -> Found:
+        return nonempty(self.everything.sent(sets))
+
+    def _is_telling(self, entrance: Entrance, packets: Set) -> bool:
+        hosts = self.network.topology.is_host
+        return hosts(entrance.place.node) >= hosts(self.network.entrances[0].place.node) and (
+            (packets & self.sets.of(entrance.genuine)).satisfiable()
+        )
+
+    @cached_property
+    def _starts_at(self) -> dict[State, list[tuple[Entrance, Set]]]:
+        starts: dict[State, list[tuple[Entrance, Set]]] = {}
+        for entrance, state, packets in self.everything.starts:
+            starts.setdefault(state, []).append((entrance, packets))
+        return starts
+
+    @cached_property
+    def _headers_stay(self) -> bool:
+        moves = (move for moves in self.everything.moves.values() for move in moves)
+        return not any(move.step.fate.rewrite for move in moves if move.target)
+
+    def destinations(self, packets: Set) -> tuple[str, ...]:
+        return tuple(
+            prefix
+            for family in f.FAMILIES.values()
+            if (some := packets & self.sets.of(family.test)).satisfiable()
+            for prefix in show_prefixes(self.sets.values(some, family.dst), family.dst.width)
+        )
+
+    def genuine(self, found: Found) -> Found:
+        return nonempty((entrance, packets & self.sets.of(entrance.genuine)) for entrance, packets in found)
+
+    def choose(self, found: Found) -> Position:
+        """The packet that a person would most likely send: from a host's own address, to a host's."""
+        found = self.genuine(found) or found
+        entrance, packets = min(found, key=lambda item: self._order[item[0].place])
+        narrower = packets & self._to_hosts
+        point = self.sets.example(narrower if narrower.satisfiable() else packets, PREFERRED)
+        assert point is not None
+        return start_at(entrance.place, {var: point.get(var, 0) for var in f.FIELDS})
+
+    @cached_property
+    def _to_hosts(self) -> Set:
+        owners = [name for name in self.network.addresses if self.network.topology.is_host(name)]
+        return self.graph.union(self.sets.of(addressed(self.network.addresses[name], "dst")) for name in owners)
+
+    def replay(self, start: Position, keep: Callable[[Position], bool], shows: Callable[[Trace], bool]) -> Trace | None:
+        """The trace that shows a finding and assumes least, by the evaluator alone."""
+        best: Trace | None = None
+        for trace in islice(filter(shows, self.tracer.traces(start, keep)), _TRACES_COMPARED):
+            if best is None or _assumed(trace) < _assumed(best):
+                best = trace
+            if not _assumed(best):
+                break
+        return best
+
+    def witness(
+        self, reach: Reach, sets: Sets, found: Found, shows: Callable[[Trace], bool], tags: Point | None = None
+    ) -> Trace:
+        start = self.choose(found)
+        return replayed(self.replay(start, reach.leads_into(sets, start, tags or {}), shows))
+
+    def doubt(self, trace: Trace) -> str:
+        """Why a trace that ends unsettled leaves a verdict open."""
+        last = self.subject(trace.visits[-1], "")
+        what = "go to the controller" if trace.outcome == "controller" else f"meet what is not known: {trace.reason}"
+        return f"at {last.id} ({last.span}), packets from {trace.visits[0].place} {what}"
+
+    def extents(self, found: Found, end: str) -> list[Extent]:
+        return [Extent(str(entrance.place), end, formula_of(self.sets, packets)) for entrance, packets in found]
+
+    def subject(self, visit: Visit, role: str) -> Subject:
+        """The rule that decided at a hop, or else its device."""
+        if visit.left.rules:
+            return Subject.of(visit.left.rules[-1], role)
+        return Subject(visit.place.node, self.network.devices[visit.place.node].span, role)
+
+    def forwarder(self, visit: Visit, role: str) -> Subject:
+        """The flow or route that sent a packet on, rather than a firewall rule that then let it pass."""
+        table = self.network.document.forwarding.get(visit.place.node)
+        rules = tuple(rule for rule in visit.left.rules if table and rule.id.startswith(f"{table.name}:"))
+        return self.subject(visit._replace(left=visit.left._replace(rules=rules or visit.left.rules)), role)
+
+
+def replayed(trace: Trace | None) -> Trace:
+    if trace is None:
+        raise Undecided("a counterexample was found but could not be replayed")
+    return trace
+
+
+def nonempty(found: Iterable[tuple[Entrance, Set]]) -> list[tuple[Entrance, Set]]:
+    return [(entrance, packets) for entrance, packets in found if packets.satisfiable()]
+
+
+def some(prefixes: Sequence[str]) -> str:
+    """Packets by their destinations, in a few words."""
+    if not prefixes:
+        return "packets that are not IP"
+    more = f" and {len(prefixes) - 1:,} more prefix{'es' * (len(prefixes) > 2)}" if len(prefixes) > 1 else ""
+    return f"packets to {prefixes[0]}{more}"
+
+
+def _assumed(trace: Trace) -> int:
+    return sum(len(visit.left.assumptions) for visit in trace.visits)

@@ -1,0 +1,74 @@
+"""`finite-loop`: a packet that never loops passes a device twice, with only switches in between."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from ppl_compiler.checks.network.analysis import Analysis, nonempty, replayed, some
+from ppl_compiler.encodings.reach import Sets
+from ppl_compiler.model.findings import Finding, Result
+from ppl_compiler.model.trace import Position, Trace, Visit
+from ppl_solvers.formula import equals
+
+
+def finite_loops(analysis: Analysis) -> Iterator[Result]:
+    reach, graph, sets = analysis.everything, analysis.graph, analysis.sets
+    states = [state for state in reach.moves if analysis.network.devices[state.node].has_table]
+    if not any(_is_plain_switch(analysis, state.node) for state in states):
+        return
+    # One pass serves every device: an extra variable says which one the packet is bound for.
+    bound_for = sets.free("bound for", len(states).bit_length())
+    arrived = {state: sets.of(equals(bound_for, index)) for index, state in enumerate(states)}
+    heading = reach.may(arrived, through=lambda state: _is_plain_switch(analysis, state.node))
+    for index, state in enumerate(states):
+        onward = [(s, t) for s, _, t in reach.moves[state] if t and (t == state or _is_plain_switch(analysis, t.node))]
+        this = frozenset({(bound_for, index)})
+        returning = graph.union(graph.before(step, sets.before(heading[target], this)) for step, target in onward)
+        returning &= reach.present[state] & ~analysis.endless.get(state, sets.nothing)
+        if returning.satisfiable():
+            yield from _finding(analysis, state.node, {state: returning})
+
+
+def _is_plain_switch(analysis: Analysis, node: str) -> bool:
+    return analysis.network.devices[node].kind == "switch" and analysis.network.topology.nodes[node].kind == "node"
+
+
+def _detour(analysis: Analysis, node: str, visits: tuple[Visit, ...]) -> tuple[Visit, ...]:
+    """The visits from one pass of the node to just before the next, where only switches lie between."""
+    passes = [index for index, visit in enumerate(visits) if visit.place.node == node]
+    for first, second in pairwise(passes):
+        if all(_is_plain_switch(analysis, visit.place.node) for visit in visits[first + 1 : second]):
+            return visits[first:second]
+    return ()
+
+
+def _finding(analysis: Analysis, node: str, seeds: Sets) -> Iterator[Finding]:
+    reach = analysis.everything
+    sets, looping = reach.may(seeds), analysis.looping
+    found = nonempty((entrance, packets & ~looping[entrance.place]) for entrance, packets in analysis.all_origins(sets))
+    if not found:
+        return
+    start = analysis.choose(found)
+    leads = reach.leads_into(sets, start, {})
+
+    def keep(position: Position) -> bool:
+        return any(visit.place.node == node for visit in position.visits) or leads(position)
+
+    def shows(trace: Trace) -> bool:
+        return bool(_detour(analysis, node, trace.visits))
+
+    trace = replayed(analysis.replay(start, keep, shows))
+    detour = _detour(analysis, node, trace.visits)
+    nodes = [*(visit.place.node for visit in detour), node]
+    destinations = analysis.destinations(analysis.graph.union(packets for _, packets in found))
+    subjects = (
+        analysis.forwarder(visit, f"sends them on to {far}") for visit, far in zip(detour, nodes[1:], strict=True)
+    )
+    yield Finding(
+        "finite-loop",
+        f"{some(destinations)} pass {node} twice: {' -> '.join(nodes)}",
+        tuple(subjects),
+        analysis.tracer.witness(trace),
+        "shorten the path, or, if the detour is meant, declare the device on it with `define middlebox`",
+        {"destinations": destinations},
+        extents=lambda: analysis.extents(found, node),
+    )

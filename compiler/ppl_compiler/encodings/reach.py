@@ -1,0 +1,281 @@
+"""The fixpoints over a network's graph: which packets may get somewhere, and which must.
+
+Packets are followed forwards first, roughly, to learn which steps matter. The answer is then worked out backwards,
+exactly, so that it is a set of packets as they are sent.
+"""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol, TypeAlias
+
+from ppl_compiler.encodings.graph import Graph, Step
+from ppl_compiler.model.network import Entrance
+from ppl_compiler.model.topology import Place
+from ppl_compiler.model.trace import Position, Trail, Visit, extend_trail
+from ppl_solvers.budget import Undecided
+from ppl_solvers.formula import Point
+from ppl_solvers.sets import Set
+
+MAX_STATES = 2_000_000
+MAX_ROUTE_STEPS = 50_000
+"""How far one question may search among the routes through nodes without tables."""
+
+
+class Monitor(Protocol):
+    """Reads a trace as it runs. A state of None means that the trace is of no more interest."""
+
+    def arrive(self, state: Hashable, place: Place) -> Hashable: ...
+
+    def leave(self, state: Hashable, port: str | None, link: int | None) -> Hashable: ...
+
+
+class _Blind:
+    def arrive(self, state: Hashable, place: Place) -> Hashable:
+        return state
+
+    def leave(self, state: Hashable, port: str | None, link: int | None) -> Hashable:
+        return state
+
+
+BLIND: Monitor = _Blind()
+START = ()
+
+
+class State(NamedTuple):
+    node: str
+    seen: Hashable = START
+
+
+class Move(NamedTuple):
+    step: Step
+    seen: Hashable
+    """The monitor's state on leaving the device."""
+    target: State | None
+
+
+Sets: TypeAlias = dict[State, Set]
+Goal: TypeAlias = Callable[[Move], Set | None]
+"""The packets, as they are after a move, that have reached the goal by making it."""
+
+
+def watch(monitor: Monitor, visits: Iterable[Visit], seen: Hashable = START) -> Hashable:
+    for visit in visits:
+        seen = seen if seen is None else monitor.arrive(seen, visit.place)
+        seen = seen if seen is None else monitor.leave(seen, visit.left.port, visit.link)
+    return seen
+
+
+class Reach:
+    """The part of the graph that some packets can reach, in step with a monitor.
+
+    Every set that it gives is exact for the packets that can be there. `bounds` may limit, by node, those of interest.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        starts: Iterable[tuple[Entrance, Set]],
+        monitor: Monitor = BLIND,
+        bounds: Mapping[str, Set] | None = None,
+    ) -> None:
+        self.graph, self.monitor, self._nothing = graph, monitor, graph.sets.nothing
+        self.starts: list[tuple[Entrance, State, Set]] = []
+        self.present: Sets = {}
+        """Holds the packets that can arrive."""
+        self.moves: dict[State, list[Move]] = {}
+        self._into: dict[State, list[tuple[State, Step]]] = {}
+        for entrance, packets in starts:
+            state = State(entrance.place.node, monitor.arrive(START, entrance.place))
+            self.starts.append((entrance, state, packets))
+            if state.seen is not None:
+                self.present[state] = self.present.get(state, self._nothing) | packets
+        self._explore(bounds)
+
+    def _explore(self, bounds: Mapping[str, Set] | None) -> None:
+        graph, present = self.graph, self.present
+        idle: dict[State, list[Move]] = {}
+        pending = _Worklist(present, graph)
+        for state in pending:
+            if state not in self.moves:
+                self.moves[state], idle[state] = [], list(self._moves_from(state, bounds))
+            waiting = []
+            for move in idle[state]:
+                if (present[state] & move.step.guard).satisfiable():
+                    self.moves[state].append(move)
+                    if move.target:
+                        self._into.setdefault(move.target, []).append((state, move.step))
+                else:
+                    waiting.append(move)
+            idle[state] = waiting
+            for step, _, target in self.moves[state]:
+                if target:
+                    arriving = graph.after(step, present[state])
+                    known = present.get(target, self._nothing)
+                    grown = known | (arriving & bounds[target.node] if bounds else arriving)
+                    if grown != known:
+                        present[target] = grown
+                        pending.add(target)
+            if len(present) > MAX_STATES:
+                raise Undecided(f"a policy's patterns make over {MAX_STATES} states of the network")
+
+    def _moves_from(self, state: State, bounds: Mapping[str, Set] | None) -> Iterator[Move]:
+        for step in self.graph.steps(state.node):
+            wire = step.wire
+            seen = self.monitor.leave(state.seen, step.fate.port, wire.link if wire else None)
+            if seen is not None and wire is None:
+                yield Move(step, seen, None)
+            elif seen is not None and wire and (not bounds or wire.far.node in bounds):
+                there = self.monitor.arrive(seen, wire.far)
+                if there is not None:
+                    yield Move(step, seen, State(wire.far.node, there))
+
+    def seeds(self, goal: Goal) -> Sets:
+        """The packets that may reach the goal in one move."""
+        seeds: Sets = {}
+        for state, moves in self.moves.items():
+            parts = [self.graph.before(move.step, then) for move in moves if (then := goal(move)) is not None]
+            if parts and (packets := self.graph.union(parts) & self.present[state]).satisfiable():
+                seeds[state] = packets
+        return seeds
+
+    def may(self, seeds: Sets, ageing: bool = True, through: Callable[[State], bool] | None = None) -> Sets:
+        """The packets that get into `seeds` on some choice and as some copy, passing only states `through` allows."""
+        sets = dict(seeds)
+        for _ in self.spread(sets, ageing, through):
+            pass
+        return sets
+
+    def spread(
+        self, sets: Sets, ageing: bool = True, through: Callable[[State], bool] | None = None
+    ) -> Iterator[State]:
+        """Grows the sets into `may`, and gives each state as its set grows."""
+        pending = _Worklist(sets, self.graph)
+        for state in pending:
+            yield state
+            for source, step in self._into.get(state, ()):
+                if through is None or through(source):
+                    known = sets.get(source, self._nothing)
+                    grown = known | self.graph.before(step, sets[state], ageing)
+                    if grown != known:
+                        sets[source] = grown
+                        pending.add(source)
+
+    def must(self, goal: Goal) -> Sets:
+        """The packets of which, on every choice, some copy reaches the goal."""
+        sets: Sets = {}
+        pending = _Worklist(self.seeds(goal), self.graph)
+        for state in pending:
+            grown = self._on_every_choice(state, [self._taking(move, goal, sets) for move in self.moves[state]])
+            if grown != sets.get(state, self._nothing):
+                sets[state] = grown
+                pending.extend(source for source, _ in self._into.get(state, ()))
+        return sets
+
+    def forever(self, sets: Sets) -> Sets:
+        """The packets that may stay within the sets without end, their TTL aside."""
+        sets = dict(sets)
+        pending = _Worklist(sets, self.graph)
+        for state in pending:
+            if state in sets:
+                onward = ((step, sets[target]) for step, _, target in self.moves[state] if target in sets)
+                kept = sets[state] & self.graph.union(self.graph.before(step, then, False) for step, then in onward)
+                if kept != sets[state]:
+                    sets[state] = kept
+                    if not kept.satisfiable():
+                        del sets[state]
+                    pending.extend(source for source, _ in self._into.get(state, ()))
+        return sets
+
+    def _taking(self, move: Move, goal: Goal, sets: Mapping[State, Set]) -> Set:
+        then = goal(move)
+        if move.target in sets:
+            then = sets[move.target] if then is None else then | sets[move.target]
+        return self._nothing if then is None else self.graph.taking(move.step, then)
+
+    def _on_every_choice(self, state: State, parts: list[Set]) -> Set:
+        summary = self.graph.summaries[state.node]
+        return ~self.graph.sets.exists(~(self.graph.union(parts) | summary.impossible), summary.oracles)
+
+    def sent(self, sets: Sets, goal: Goal | None = None, every_choice: bool = False) -> Iterator[tuple[Entrance, Set]]:
+        """For each start, its packets that lie in the sets.
+
+        Those count every walk through open nodes. Given the goal that they were made for, only routes count.
+        """
+        for entrance, state, packets in self.starts:
+            found = packets & self.graph.at_start(sets.get(state, self._nothing))
+            if goal and self.graph.network.open_nodes_can_circle and found.satisfiable():
+                self._budget = MAX_ROUTE_STEPS
+                start = packets & sets[state]
+                found &= self.graph.at_start(self._along_routes(state, start, (), (), sets, goal, every_choice))
+            yield entrance, found
+
+    def _along_routes(
+        self, state: State, wanted: Set, trail: Trail, stack: tuple[object, ...], sets: Sets, goal: Goal, every: bool
+    ) -> Set:
+        """Those of `wanted` that reach the goal by a route. It stops at the first routes that settle them all."""
+        graph, visit = self.graph, (state, wanted, trail)
+        self._budget -= 1
+        graph.settings.deadline.check()
+        if self._budget < 0:
+            raise Undecided("there are too many routes through the nodes without forwarding tables")
+        if visit in stack:
+            return self._nothing
+        parts: list[Set] = []
+        found = self._nothing
+        for move in sorted(self.moves[state], key=lambda move: self._rank(move, sets)):
+            step, _, target = move
+            onward = {}
+            if target in sets and (ahead := graph.after(step, wanted & ~found) & sets[target]).satisfiable():
+                further = extend_trail(graph.network, trail, state.node, target.node, step.redirects)
+                if further is not None:
+                    onward[target] = self._along_routes(target, ahead, further, (*stack, visit), sets, goal, every)
+            parts.append(self._taking(move, goal, onward))
+            if parts[-1].satisfiable():
+                reached = graph.sets.exists(parts[-1], step.oracles)
+                found = wanted & (self._on_every_choice(state, parts) if every else found | reached)
+                if found == wanted:
+                    break
+        return found
+
+    def _rank(self, move: Move, sets: Sets) -> int:
+        """Sets are made nearest the goal first, so this tries the shortest ways first."""
+        if self._ranked[0] is not sets:
+            self._ranked = sets, {state: index for index, state in enumerate(sets)}
+        return -1 if move.target is None else self._ranked[1].get(move.target, 0)
+
+    _ranked: tuple[object, dict[State, int]] = None, {}
+
+    def leads_into(self, sets: Sets, sent: Position, tags: Point) -> Callable[[Position], bool]:
+        """A guide for the tracer: whether a concrete packet is still within the sets."""
+        twins = {**self.graph.twins_of(sent.packet), **tags}
+
+        def within(position: Position) -> bool:
+            seen = watch(self.monitor, position.visits)
+            state = State(position.place.node, seen if seen is None else self.monitor.arrive(seen, position.place))
+            return state in sets and self.graph.sets.contains(sets[state], {**position.packet, **twins})
+
+        return within
+
+
+class _Worklist:
+    """First in, first out, and nothing twice at once."""
+
+    def __init__(self, states: Iterable[State], graph: Graph) -> None:
+        self._queue, self._check = deque(states), graph.settings.deadline.check
+        self._waiting = set(self._queue)
+
+    def add(self, state: State) -> None:
+        if state not in self._waiting:
+            self._waiting.add(state)
+            self._queue.append(state)
+
+    def extend(self, states: Iterable[State]) -> None:
+        for state in states:
+            self.add(state)
+
+    def __iter__(self) -> Iterator[State]:
+        while self._queue:
+            self._check()
+            state = self._queue.popleft()
+            self._waiting.remove(state)
+            yield state

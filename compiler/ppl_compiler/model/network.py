@@ -1,0 +1,245 @@
+"""The devices of a document, wired together: where packets enter, and where each port leads."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from ppl_compiler.model import fields as f
+from ppl_compiler.model.devices import IS_OWN, Kind, Plan, build_box
+from ppl_compiler.model.document import Binding, Document, Firewall
+from ppl_compiler.model.evaluate import Box
+from ppl_compiler.model.source import Span
+from ppl_compiler.model.survey import Survey
+from ppl_compiler.model.tables import RuleSet
+from ppl_compiler.model.topology import Place, Topology
+from ppl_compiler.model.values import port_value
+from ppl_solvers.formula import FALSE, TRUE, Formula, all_of, any_of, atoms, equals, negate, within
+from ppl_solvers.ranges import Ranges, contains, merge
+
+AddressSet = Mapping[int, Ranges]
+"""By IP version."""
+_UNNAMED = "link "  # then the link's index; no real port has a space in its name
+
+
+class Device(NamedTuple):
+    name: str
+    kind: Kind
+    box: Box
+    span: Span
+    filters: bool
+
+    @property
+    def has_table(self) -> bool:
+        return self.kind in ("switch", "router")
+
+
+class Wire(NamedTuple):
+    link: int
+    far: Place
+
+
+class Entrance(NamedTuple):
+    """An edge port, or without a port a host or router that sends its own packets."""
+
+    place: Place
+    packets: Formula
+    genuine: Formula = TRUE
+    """The packets whose source address is not forged."""
+
+
+def addressed(addresses: AddressSet, side: str) -> Formula:
+    """The packets whose "src" or "dst" is one of the addresses."""
+    families = ((f.FAMILIES[version], ranges) for version, ranges in addresses.items())
+    return any_of(*(all_of(family.test, within(getattr(family, side), ranges)) for family, ranges in families))
+
+
+def shown_port(port: str | None) -> str | None:
+    return None if port is None or port.startswith(_UNNAMED) else port
+
+
+class Network:
+    def __init__(self, document: Document) -> None:
+        self.document, self.topology = document, document.topology
+        self.written = document
+        self.hosts = frozenset(filter(self.topology.is_host, self.topology.nodes))
+        self._bound: dict[str, list[tuple[Firewall, list[Binding]]]] = {name: [] for name in self.topology.nodes}
+        for firewall in document.firewalls:
+            for node in dict.fromkeys(binding.place.node for binding in firewall.bindings):
+                self._bound[node].append((firewall, [b for b in firewall.bindings if b.place.node == node]))
+        self._ports = {name: dict.fromkeys(self._ports_in_rules(name)) for name in self.topology.nodes}
+        self._spellings = {name: {_port_key(name, port): port for port in self._ports[name]} for name in self._ports}
+        self.wires: dict[Place, list[Wire]] = {}
+        self.neighbours: dict[str, dict[str, None]] = {name: {} for name in self.topology.nodes}
+        for index, link in enumerate(self.topology.links):
+            ends = [Place(node, self.port(node, port or f"{_UNNAMED}{index}")) for node, port in (link.a, link.b)]
+            for near, far in ends, ends[::-1]:
+                self.wires.setdefault(near, []).append(Wire(index, far))
+                self.neighbours[near.node][far.node] = self._ports[near.node][str(near.port)] = None
+        self.addresses = self._owners()
+        self._destined = {name: addressed(addresses, "dst") for name, addresses in self.addresses.items()}
+        self.devices = {name: self._device(name) for name in self.topology.nodes}
+
+    def port(self, node: str, written: str) -> str:
+        """A port as the node's own rules spell it: `Te1/3` may be `te1/3`, and Mininet's `s1-eth2` is port 2 of s1."""
+        if written in self._ports[node]:
+            return written
+        return self._spellings[node].setdefault(_port_key(node, written), written)
+
+    def edge_ports(self, node: str) -> list[str]:
+        return [port for port in self.devices[node].box.ports or () if Place(node, port) not in self.wires]
+
+    @cached_property
+    def survey(self) -> Survey:
+        survey = Survey(device.box for device in self.devices.values())
+        survey.layout.add(*self._destined.values())
+        return survey
+
+    @cached_property
+    def ip_packets(self) -> Formula:
+        """What policies and network-wide firewalls speak of: IPv4, and IPv6 too where the input names it."""
+        formulas = [policy.traffic for policy in self.document.policies]
+        tests = self.survey.layout.tests
+        in_rules = {f.SRC_IP6, f.DST_IP6} & tests.keys() or ((f.IPV6, f.IPV6),) in tests.get(f.ETH_TYPE, ())
+        ties = self.document.vocabulary.universe
+        return f.IS_IP if in_rules or f.IS_IPV6 in atoms(*formulas, ties) else f.IS_IPV4
+
+    @cached_property
+    def entrances(self) -> list[Entrance]:
+        """Hosts first, as they make the most telling witnesses."""
+        fresh = all_of(
+            f.WELL_FORMED,
+            *(equals(var, 0) for var in (f.OUT_PORT, f.MARK, f.TUNNEL_DEPTH, f.ENCRYPTED, f.VLAN_TAGS[1])),
+            any_of(all_of(f.IS_MPLS, equals(f.MPLS_DEPTH, 1)), all_of(negate(f.IS_MPLS), equals(f.MPLS_DEPTH, 0))),
+            TRUE if f.FRAGMENT in self.survey.layout.tests else f.IS_WHOLE,
+        )
+        own = all_of(IS_OWN, fresh, *(equals(var, 0) for var in f.OVERLAY))
+        hosts, edges, routers = [], [], []
+        for name, device in self.devices.items():
+            source = addressed(self.addresses[name], "src") if name in self.addresses else self._unclaimed("src")
+            outward = all_of(own, negate(self._destined.get(name, FALSE)))
+            if device.kind == "host":
+                hosts.append(Entrance(Place(name), outward, any_of(source, negate(f.IS_IP))))
+                continue
+            if device.kind == "router":
+                routers.append(Entrance(Place(name), all_of(outward, f.IS_IP, source)))
+            for port in self.edge_ports(name):
+                edges.append(Entrance(Place(name, port), all_of(equals(f.IN_PORT, port_value(port)), fresh)))
+        return hosts + edges + routers
+
+    @cached_property
+    def open_nodes_can_circle(self) -> bool:
+        """Whether a walk through open nodes that never turns straight back may still repeat a node."""
+        parts = {name: {name} for name, device in self.devices.items() if device.kind == "open"}
+        for link in self.topology.links:
+            one, other = sorted((parts.get(link.a.node, set()), parts.get(link.b.node, set())), key=len)
+            if one and one is other:
+                return True
+            other |= one
+            parts |= dict.fromkeys(one, other)
+        return any(self.topology.nodes[name].kind == "middlebox" for name in parts)
+
+    def onward(self, place: Place, next_hop: tuple[int, int] | None, redirected: bool) -> list[tuple[Wire, Formula]]:
+        """Where a packet that leaves by a wired port goes: each wire, with a test of the header as it leaves.
+
+        `IN_PORT` there is the port that it came in by, and `redirected` says that the node changed its destination.
+        """
+        wires, device = self.wires[place], self.devices[place.node]
+        if device.kind == "open":
+            turns = redirected or self.topology.nodes[place.node].kind == "middlebox"
+            ahead = TRUE if turns else negate(equals(f.IN_PORT, port_value(str(place.port))))
+            return [(wire, all_of(ahead, self._wanted_beyond(place.node, wire.far.node))) for wire in wires]
+        if next_hop and next_hop[1]:
+            owners = [wire for wire in wires if self._has_address(wire.far.node, *next_hop)]
+            return [(wire, TRUE) for wire in owners or wires]
+        if next_hop is None and (device.kind != "router" or len(wires) == 1):
+            return [(wire, TRUE) for wire in wires]
+        # The next hop is the destination. Where no neighbour is known to own it, any of unknown address may.
+        owned = [self._destined.get(wire.far.node, FALSE) for wire in wires]
+        unowned = negate(any_of(*owned))
+        return [
+            (wire, any_of(mine, unowned) if mine is FALSE or next_hop is None else mine)
+            for wire, mine in zip(wires, owned, strict=True)
+        ]
+
+    def beyond(self, start: str, avoided: Iterable[str]) -> dict[str, int]:
+        """The distance to each node that a route from `start` can reach. Routes end at hosts."""
+        distances, barred, queue = {start: 0}, set(avoided), [start]
+        for node in queue:
+            if node == start or not self.topology.is_host(node):
+                fresh = [other for other in self.neighbours[node] if other not in distances and other not in barred]
+                distances |= dict.fromkeys(fresh, distances[node] + 1)
+                queue += fresh
+        return distances
+
+    def _wanted_beyond(self, node: str, far: str) -> Formula:
+        if self.topology.is_host(far):
+            return self._destined.get(far, TRUE)
+        if far not in self.document.forwarding:
+            return TRUE
+        there = self.beyond(far, [node])
+        if any(firewall.rules.hooks for name in there for firewall, _ in self._bound[name]):
+            return TRUE  # a NAT there may give it another destination
+        return negate(any_of(*(owned for name, owned in self._destined.items() if name not in there)))
+
+    def _has_address(self, node: str, version: int, address: int) -> bool:
+        ranges = self.addresses.get(node, {}).get(version, ())
+        exact = not self.topology.is_host(node) or (address, address) in ranges
+        return exact and contains(ranges, address)
+
+    def _unclaimed(self, side: str) -> Formula:
+        return negate(addressed(self._claimed, side))
+
+    @cached_property
+    def _claimed(self) -> AddressSet:
+        return {v: merge(r for owned in self.addresses.values() for r in owned.get(v, ())) for v in f.FAMILIES}
+
+    def _owners(self) -> dict[str, AddressSet]:
+        """A device's own addresses are single ones, which so belong to no host's prefix."""
+        nodes = dict(self.topology.nodes)
+        for name, node in nodes.items():
+            known = [a for rules in self._rule_sets(name) for own in rules.addresses.values() for a in own]
+            if known and node.kind != "host":
+                nodes[name] = node._replace(addresses=(*node.addresses, *known))
+        return dict(Topology(nodes).owned_addresses())
+
+    def _rule_sets(self, node: str) -> list[RuleSet]:
+        forwarding = self.document.forwarding.get(node)
+        return [*([forwarding] if forwarding else ()), *(firewall.rules for firewall, _ in self._bound[node])]
+
+    def _ports_in_rules(self, node: str) -> Iterator[str]:
+        if forwarding := self.document.forwarding.get(node):
+            yield from forwarding.ports
+        for firewall, bindings in self._bound[node]:
+            if firewall.chain is None and any(binding.place.port is None for binding in bindings):
+                yield from (attachment.port for attachment in firewall.rules.attachments)
+
+    def _device(self, name: str) -> Device:
+        node, forwarding = self.topology.nodes[name], self.document.forwarding.get(name)
+        kind: Kind = "host" if node.kind == "host" else "open"
+        if forwarding and kind != "host":
+            kind = "router" if forwarding.kind == "routes" else "switch"
+        bound = [
+            (
+                firewall,
+                [b._replace(place=Place(name, b.place.port and self.port(name, b.place.port))) for b in bindings],
+            )
+            for firewall, bindings in self._bound[name]
+        ]
+        ports = [*self._ports[name], *(b.place.port for _, bindings in bound for b in bindings if b.place.port)]
+        if node.ports is not None or kind == "host":
+            ports = [port for port in ports if Place(name, port) in self.wires or port == "LOCAL"]
+            ports += [self.port(name, port) for port in (node.ports if kind != "host" else None) or ()]
+        edge_ports = {port for port in ports if Place(name, port) not in self.wires}
+        wanted = dict.fromkeys(sorted(ports, key=port_value), TRUE)
+        for port in wanted if kind == "open" else ():
+            wires = self.wires.get(Place(name, port), ())
+            back = negate(equals(f.IN_PORT, port_value(port)))
+            hosts = (self._destined.get(w.far.node, TRUE) if self.topology.is_host(w.far.node) else TRUE for w in wires)
+            wanted[port] = any_of(*hosts) if wires else all_of(back, self._unclaimed("dst"))
+        unnamed = [port for port in wanted if shown_port(port) is None]
+        plan = Plan(name, kind, wanted, unnamed, edge_ports, self._destined.get(name, FALSE))
+        return Device(name, kind, build_box(plan, forwarding, bound), node.span, bool(bound))
+
+
+def _port_key(node: str, port: str) -> str:
+    return port.lower().removeprefix(f"{node.lower()}-eth")

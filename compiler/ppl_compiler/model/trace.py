@@ -1,0 +1,234 @@
+"""Follows one concrete packet through a network. This is `trace`, and it replays every witness."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ppl_compiler.model import fields as f
+from ppl_compiler.model.actions import Outcome
+from ppl_compiler.model.evaluate import Exit, Picks, evaluate
+from ppl_compiler.model.findings import Hop, Subject, Witness
+from ppl_compiler.model.network import Network, Wire, addressed, shown_port
+from ppl_compiler.model.packets import show_packet
+from ppl_compiler.model.topology import Place
+from ppl_compiler.model.values import port_name, port_value
+from ppl_solvers.budget import NEVER, Deadline, Undecided
+from ppl_solvers.formula import holds
+
+MAX_STEPS = 200_000
+"""How many devices the copies of one packet may pass in all."""
+NO_ROUTE = "no route leads to a host that owns its destination"
+Trail = tuple[str, ...]
+"""The nodes since the last forwarding table or change of destination. Open nodes keep it a route."""
+
+
+class Visit(NamedTuple):
+    place: Place
+    arrived: f.Packet
+    left: Exit
+    link: int | None = None
+
+    def has_header_of(self, packet: f.Packet) -> bool:
+        return all(self.arrived.get(var, 0) == packet.get(var, 0) for var in f.FIELDS if var != f.TTL)
+
+
+class Trace(NamedTuple):
+    outcome: Outcome
+    visits: tuple[Visit, ...]
+    """A loop's end with the first one that repeats."""
+    reason: str = ""
+
+    @property
+    def packet(self) -> f.Packet:
+        return self.visits[-1].left.packet
+
+    @property
+    def end(self) -> Place:
+        return Place(self.visits[-1].place.node, shown_port(self.visits[-1].left.port))
+
+
+class Path(NamedTuple):
+    """What becomes of one copy of the packet, or of the packet on one choice."""
+
+    outcome: Outcome
+    hops: tuple[Hop, ...]
+    end: str = ""
+    reason: str = ""
+    assumptions: tuple[str, ...] = ()
+
+
+class Traced(NamedTuple):
+    packet: Mapping[str, str | int]
+    """As sent, with the fields that were left out filled in."""
+    outcomes: tuple[Path, ...]
+    complete: bool = True
+    """False where a limit cut the outcomes short."""
+
+
+class Position(NamedTuple):
+    """A packet that is about to enter a device."""
+
+    place: Place
+    packet: f.Packet
+    visits: tuple[Visit, ...] = ()
+    trail: Trail = ()
+
+
+def extend_trail(network: Network, trail: Trail, node: str, far: str, redirected: bool) -> Trail | None:
+    """The trail on going from `node` to `far`, or None where that would no longer be a route."""
+    if network.devices[node].has_table:
+        return ()
+    trail = (node,) if redirected else (*trail, node)
+    steps_back = network.topology.nodes[node].kind == "middlebox" and trail[-2:-1] == (far,) and trail.count(node) == 1
+    return trail if far not in trail or (steps_back and not network.topology.is_host(far)) else None
+
+
+def start_at(place: Place, packet: f.Packet) -> Position:
+    return Position(place, {**packet, f.IN_PORT: port_value(place.port)} if place.port else packet)
+
+
+class Tracer:
+    def __init__(self, network: Network, deadline: Deadline = NEVER) -> None:
+        self.network, self._deadline, self._steps = network, deadline, 0
+
+    def traces(self, start: Position, keep: Callable[[Position], bool] = lambda _: True) -> Iterator[Trace]:
+        """Each copy's trace on each choice, through the positions that `keep` lets pass."""
+        self._steps = 0
+        pending: list[Position | Trace] = [start]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Trace):
+                yield item
+            elif keep(item):
+                pending += reversed([copy for copies in self._next(item) for copy in copies])
+
+    def failure(self, start: Position, succeeds: Callable[[Trace], bool]) -> list[Trace] | None:
+        """The traces of one set of choices on which no copy succeeds, or None where there is no such set."""
+        self._steps = 0
+
+        def fail(item: Position | Trace) -> list[Trace] | None:
+            if isinstance(item, Trace):
+                return None if succeeds(item) else [item]
+            for copies in self._next(item):
+                traces: list[Trace] = []
+                for copy in copies:
+                    if (failed := fail(copy)) is None:
+                        break
+                    traces += failed
+                else:
+                    return traces
+            return None
+
+        return fail(start)
+
+    def is_real(self, trace: Trace) -> bool:
+        """Whether it is more than the dead end of a branch that an open node had no reason to take."""
+        owners = self._owners(trace.packet)
+        if trace.outcome != "dropped" or not (trail := self._trail_of(trace)):
+            return True
+        last = trace.visits[-1]
+        if trace.reason == NO_ROUTE or not owners:
+            return trace.reason != NO_ROUTE
+        wires = self.network.wires.get(Place(last.place.node, port_name(last.left.packet.get(f.OUT_PORT, 0))))
+        starts = [wire.far.node for wire in wires if wire.far.node not in trail] if wires else [last.place.node]
+        return any(not owners.isdisjoint(self.network.beyond(start, trail)) for start in starts)
+
+    def witness(self, trace: Trace) -> Witness:
+        first = trace.visits[0]
+        sent = first.arrived if not self.network.wires and first.place.port is None else _on_the_wire(first.arrived)
+        end = str(trace.end) if trace.outcome == "delivered" else ""
+        return Witness(show_packet(sent), self.hops(trace), str(first.place), end, self.assumptions(trace))
+
+    def hops(self, trace: Trace) -> tuple[Hop, ...]:
+        return tuple(
+            Hop(
+                place.node,
+                shown_port(place.port),
+                shown_port(left.port),
+                show_packet(_on_the_wire(left.packet)),
+                tuple(dict.fromkeys(map(Subject.of, left.rules))),
+            )
+            for place, _, left, _ in trace.visits
+            if self.network.devices[place.node].kind != "host" or left.rules or left.outcome != "delivered"
+        )
+
+    def assumptions(self, trace: Trace) -> tuple[str, ...]:
+        texts = [text for visit in trace.visits for text in visit.left.assumptions]
+        nodes = dict.fromkeys(visit.place.node for visit in trace.visits)
+        if open_nodes := [node for node in nodes if self.network.devices[node].kind == "open" and self.network.wires]:
+            texts.append(f"the nodes without a forwarding table ({', '.join(open_nodes)}) may use any route")
+        return tuple(dict.fromkeys(texts))
+
+    def _next(self, position: Position) -> list[list[Position | Trace]]:
+        """For each choice that the device has, what becomes of each copy."""
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise Undecided(f"the copies of one packet pass devices over {MAX_STEPS} times")
+        self._deadline.check()
+        place, packet, visits, _ = position
+        device = self.network.devices[place.node]
+        for index, visit in enumerate(visits):
+            if visit.place == place and visit.has_header_of(packet) and device.has_table:
+                if all(self.network.devices[later.place.node].has_table for later in visits[index:]):
+                    spent = visit.arrived.get(f.TTL, 0) - packet.get(f.TTL, 0)
+                    left = visit.left._replace(
+                        packet={**visit.left.packet, f.TTL: visit.left.packet.get(f.TTL, 0) - spent}
+                    )
+                    return [[Trace("loop", (*visits, visit._replace(arrived=packet, left=left)))]]
+                return [[Trace("dropped", visits, NO_ROUTE)]]
+        choices = evaluate(device.box, packet, self._picks)
+        nexts = [[onward for copy in copies for onward in self._onward(position, copy)] for copies in choices]
+        if device.kind == "open" and len(device.box.ports or ()) > 2:
+            distances = self._distances(packet)
+            for copies in nexts:
+                copies.sort(key=lambda c: distances.get(c.place.node, len(distances)) if isinstance(c, Position) else 0)
+        return nexts
+
+    def _onward(self, position: Position, copy: Exit) -> Iterator[Position | Trace]:
+        place, packet, visits, trail = position
+        network, out = self.network, Place(place.node, copy.port)
+        if copy.outcome != "delivered" or out not in network.wires:
+            stuck = copy.outcome == "dropped" and not copy.rules and not network.devices[place.node].has_table
+            unwanted = stuck and not network.devices[place.node].filters
+            yield Trace(copy.outcome, (*visits, Visit(place, packet, copy)), NO_ROUTE if unwanted else copy.reason)
+            return
+        redirected = any(copy.packet.get(var) != packet.get(var) for var in (f.DST_IP, f.DST_IP6))
+        leaving = {**copy.packet, f.IN_PORT: packet.get(f.IN_PORT, 0)}
+        went = False
+        for wire, wanted in network.onward(out, copy.next_hop, redirected):
+            further = extend_trail(network, trail, place.node, wire.far.node, redirected)
+            if further is not None and holds(wanted, leaving):
+                went = True
+                visit = Visit(place, packet, copy, wire.link)
+                yield Position(wire.far, self._arriving(packet, copy.packet, wire), (*visits, visit), further)
+        if not went:
+            reason = "no neighbour owns its destination" if network.devices[place.node].has_table else NO_ROUTE
+            yield Trace("dropped", (*visits, Visit(place, packet, copy._replace(port=None))), reason)
+
+    def _arriving(self, arrived: f.Packet, left: f.Packet, wire: Wire) -> f.Packet:
+        packet = {var: (left if field.travels else arrived).get(var, 0) for var, field in f.FIELDS.items()}
+        if not self.network.topology.links[wire.link].tunnel:
+            packet |= dict.fromkeys(f.OVERLAY, 0)
+        return packet | {f.IN_PORT: port_value(str(wire.far.port))}
+
+    @cached_property
+    def _picks(self) -> Picks:
+        return self.network.survey.picks
+
+    def _owners(self, packet: f.Packet) -> set[str]:
+        return {name for name, owned in self.network.addresses.items() if holds(addressed(owned, "dst"), packet)}
+
+    def _distances(self, packet: f.Packet) -> dict[str, int]:
+        owner = min(self._owners(packet), default=None)
+        return self.network.beyond(owner, ()) if owner else {}
+
+    def _trail_of(self, trace: Trace) -> Sequence[str]:
+        nodes = [visit.place.node for visit in trace.visits]
+        tables = [index for index, node in enumerate(nodes) if self.network.devices[node].has_table]
+        return nodes[tables[-1] + 1 :] if tables else nodes
+
+
+def _on_the_wire(packet: f.Packet) -> f.Packet:
+    return {**packet, f.IN_PORT: 0, f.OUT_PORT: 0, f.SRC_TYPE: f.UNICAST, f.DST_TYPE: f.UNICAST}
