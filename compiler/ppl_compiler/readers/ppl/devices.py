@@ -21,7 +21,7 @@ def define_forwarding(names: Names, statement: Statement, context: Context) -> N
         raise bad(word, f"{node.name} is a host, and hosts do not forward", "make it a node with `define node`")
     if node.name in forwarding:
         raise bad(word, f"{node.name} already has {forwarding[node.name].kind}", 'join files with from "a", "b"')
-    context = context._replace(name=node.name, switch=switch[0].name if any(switch) else None)
+    context = context._replace(name=node.name, switch=switch[0].name if any(switch) else node.name)
 
     def read(source: Source) -> RuleSet:
         among = FLOW_FORMATS if statement.kind == "flows" else ROUTE_FORMATS
