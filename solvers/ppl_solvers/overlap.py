@@ -36,8 +36,10 @@ def bounds(formula: Formula, depth: int = 3) -> Box:
             if var not in box:
                 box[var] = ranges[0] if len(ranges) == 1 else (ranges[0][0], ranges[-1][1])
                 continue
-            inner = {var: (ranges[0][0], ranges[-1][1])}
-        elif type(part) is Masked:
+            old = box[var]
+            box[var] = max(old[0], ranges[0][0]), min(old[1], ranges[-1][1])
+            continue
+        if type(part) is Masked:
             inner = _masked_bounds(part)
         elif type(part) is And and depth:
             inner = bounds(part, depth - 1)
@@ -45,7 +47,7 @@ def bounds(formula: Formula, depth: int = 3) -> Box:
             inner = _around([bounds(operand, depth - 1) for operand in part.operands])
         else:
             continue
-        box = common(box, inner)
+        box = common(box, inner) if box else inner
     return box
 
 

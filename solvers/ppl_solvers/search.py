@@ -5,13 +5,14 @@ with a formula that holds there. Easy questions are settled by narrowing each va
 Hard ones go to a solver, which gets one clause for each refuted model.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
 from ppl_solvers.budget import NEVER, Deadline
 from ppl_solvers.formula import And, Formula, In, Masked, Not, Or, Point, Var, holds, negate
-from ppl_solvers.ranges import Ranges, intersect
+from ppl_solvers.ranges import Ranges, complement, intersect
 from ppl_solvers.solver import Engine, new_solver
 
 Refute: TypeAlias = Callable[[Point], Formula | None]
@@ -58,7 +59,7 @@ class Space:
         if not mask and len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
             return ranges[0][0]
         for first, last in (*self.preferred.get(var, ()), (0, var.top)):
-            for low, high in ranges:
+            for low, high in _near(ranges, first, last):
                 if low <= last and high >= first:
                     if var.width >= 32 and not mask and first < low < high and not low & 1:
                         low += 1  # the first address of a block is no host's
@@ -121,12 +122,17 @@ class _Case(NamedTuple):
 
     def narrowed(self, goals: list[_Goal], space: Space, parts: Iterator[int]) -> "_Case | None":
         domains, changed, opened = dict(self.domains), [], []
+        taken_apart: set[tuple[int, bool]] = set()
         while goals:
             formula, wanted = goal = goals.pop()
             if type(formula) is In:
-                var, ranges = formula if wanted else negate(formula)  # type: ignore[misc]
+                var, ranges = formula
                 if old := domains.get(var):
-                    ranges = intersect(old.ranges, ranges)
+                    ranges = _near(ranges, old.ranges[0][0], old.ranges[-1][1])
+                if not wanted:
+                    ranges = complement(ranges, var.top)
+                if old and ranges:
+                    ranges = intersect(_near(old.ranges, ranges[0][0], ranges[-1][1]), ranges)
                 if not ranges:
                     return None
                 domains[var] = _Domain(ranges, old.value, old.mask) if old else _Domain(ranges)
@@ -143,7 +149,9 @@ class _Case(NamedTuple):
             elif isinstance(formula, And | Or) and (type(formula) is And) == wanted:
                 if next(parts) > _MAX_PARTS:
                     raise _TooHard
-                goals += [(operand, wanted) for operand in formula.operands]
+                if (id(formula), wanted) not in taken_apart:
+                    taken_apart.add((id(formula), wanted))
+                    goals += [(operand, wanted) for operand in formula.operands]
             else:
                 opened.append(goal)
         point = dict(self.point)
@@ -166,6 +174,13 @@ class _Case(NamedTuple):
                     refused.append((way[0], not way[1]))
 
 
+def _near(ranges: Ranges, low: int, high: int) -> Ranges:
+    """Leaves out most of a big set's ranges that lie outside these bounds."""
+    if len(ranges) < 8:
+        return ranges
+    return ranges[max(bisect_left(ranges, (low, 0)) - 1, 0) : bisect_left(ranges, (high + 1, 0))]
+
+
 def _ways(formula: Formula, wanted: bool) -> list[_Goal]:
     if type(formula) is Masked and not wanted:
         var, value, mask = formula
@@ -177,8 +192,12 @@ def _ways(formula: Formula, wanted: bool) -> list[_Goal]:
     return [(formula, wanted)]
 
 
+def true_at(formula: Formula, point: Point) -> bool:
+    """As `holds`, for a formula without `Maybe` that may share many parts."""
+    return _value(formula, point, {})
+
+
 def _value(formula: Formula, point: Point, known: dict[int, bool]) -> bool:
-    """As `holds`, but a shared part is worked out once."""
     if type(formula) is Not:
         return not _value(formula.operand, point, known)
     if not isinstance(formula, And | Or):

@@ -9,6 +9,7 @@ from ppl_compiler.model import actions as a
 from ppl_solvers.formula import (
     FALSE,
     TRUE,
+    And,
     Atom,
     Formula,
     In,
@@ -26,7 +27,7 @@ from ppl_solvers.formula import (
 )
 from ppl_solvers.overlap import Box, OverlapIndex, bounds
 from ppl_solvers.ranges import prefixes
-from ppl_solvers.search import Refute
+from ppl_solvers.search import Refute, true_at
 
 
 class Course:
@@ -62,8 +63,13 @@ class Course:
         self._fired: dict[int, Formula] = {}
         self._resolved: dict[Formula, Formula] = {}
 
-    def matches(self, point: Point, without: Container[Step] = ()) -> Iterator[tuple[Step, bool]]:
-        """Each step whose guard the point meets, and whether it fires."""
+    def matches(
+        self, point: Point, without: Container[Step] = (), goal: Step | None = None
+    ) -> Iterator[tuple[Step, bool]]:
+        """Each step whose guard the point meets, and whether it fires.
+
+        On the way to a goal, other steps that neither skip nor write are left out.
+        """
         steps, resume = self.steps, 0
         values = dict(point) if self.versions else point
         written: set[Step] = set()
@@ -76,7 +82,9 @@ class Course:
                 values[var] = value  # type: ignore[index]
             for position in index.at(values):
                 step = steps[position]
-                if holds(step.guard, values) and step not in without:
+                if goal and step.until == position + 1 and step is not goal and not step.write:
+                    continue
+                if _meets(step.guard, values) and step not in without:
                     fires = position >= resume
                     if fires:
                         resume = step.until
@@ -89,7 +97,7 @@ class Course:
 
     def arrives(self, point: Point, goal: Step, without: Container[Step] = ()) -> bool:
         """Whether the goal fires, or among flows ties with the one that does."""
-        for step, fires in self.matches(point, without):
+        for step, fires in self.matches(point, without, goal):
             if step.position >= goal.position:
                 return step is goal
             if fires and step.until > goal.position and step.position < goal.rank:
@@ -113,7 +121,7 @@ class Course:
     ) -> Step | None:
         """A step that keeps the point from the goal. With `among`, any such that would if no other did."""
         hiding = 0
-        for step, fires in self.matches(point, without):
+        for step, fires in self.matches(point, without, goal):
             if step.position >= goal.rank:
                 break
             if step.until <= goal.position:
@@ -125,7 +133,7 @@ class Course:
     def _unhidden(self, point: Point, step: Step, goal: Step, hiding: int, fires: bool) -> bool:
         if fires or all(until > goal.position for until in self._landings[step.position]):
             return True
-        return step.position >= hiding and bool(holds(self.taken(step, goal.position), point))
+        return step.position >= hiding and true_at(self.taken(step, goal.position), point)
 
     def keeping_from(
         self,
@@ -202,6 +210,18 @@ class Course:
             )
             hash(result)  # from the bottom up, as a long chain of writes is too deep to hash at once
         return self._tests[atom, writes]
+
+
+def _meets(guard: Formula, point: Point) -> bool:
+    """`holds`, with the usual guard unrolled: most of a run is spent here."""
+    for part in reversed(guard.operands) if type(guard) is And else (guard,):
+        if type(part) is In and len(part.ranges) == 1:
+            low, high = part.ranges[0]
+            if not low <= point.get(part.var, 0) <= high:
+                return False
+        elif not holds(part, point):
+            return False
+    return True
 
 
 def _choice(condition: Formula, then: Formula, otherwise: Formula) -> Formula:

@@ -3,7 +3,7 @@
 from ppl_compiler.checks.diff.sides import Side
 from ppl_compiler.checks.rules.ways import line_of, subject_of
 from ppl_compiler.checks.rules.words import verb
-from ppl_compiler.encodings.steps import DENIES, Step
+from ppl_compiler.encodings.steps import ACCEPTS, DENIES, Step
 from ppl_compiler.model.differences import Change, Direction
 from ppl_compiler.model.evaluate import Box, evaluate
 from ppl_compiler.model.fields import FIELDS
@@ -47,8 +47,10 @@ def subjects_of(steps: list[Step | None], action: str = "") -> tuple[Subject, ..
 
 def _responsible(side: Side, step: Step, point: Point) -> Step:
     """Where no stage has the last word, the last one that a user wrote."""
-    written = [fired for fired in side.way.course.fired(point) if fired.decision == step.decision and line_of(fired)]
-    return step if line_of(step) or not written else written[-1]
+    if step.decision is not None and line_of(step):
+        return step
+    written = [s for s in side.way.course.fired(point) if s.decision == (step.decision or ACCEPTS) and line_of(s)]
+    return written[-1] if written else step
 
 
 def _forwarded(side: Side, ports: tuple[str, ...], point: Point) -> str:

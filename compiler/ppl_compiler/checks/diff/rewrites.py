@@ -9,7 +9,8 @@ from ppl_compiler.model.differences import Change
 from ppl_compiler.model.evaluate import Exit
 from ppl_compiler.model.fields import FIELDS
 from ppl_compiler.model.values import show_value
-from ppl_solvers.formula import Formula, Point, Var, all_of, any_of, holds, masked, negate
+from ppl_solvers.formula import Formula, Point, Var, all_of, any_of, masked, negate
+from ppl_solvers.search import true_at
 from ppl_solvers.solver import Engine
 
 
@@ -27,7 +28,7 @@ def rewrite_changes(old: Side, new: Side, engine: Engine) -> Iterator[Change]:
 
     space = old.way.space
     while (point := space.find(wanted, stopped, engine)) is not None:
-        fields = [field for field, differs in differing.items() if holds(differs, point)]
+        fields = [field for field, differs in differing.items() if true_at(differs, point)]
         steps = [_last_write(side, fields, point) for side in (old, new)]
         region = [side.way.course.firing(step) for side, step in zip((old, new), steps, strict=True) if step]
         region.append(any_of(*(differing[field] for field in fields)))

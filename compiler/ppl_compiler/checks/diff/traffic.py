@@ -1,10 +1,12 @@
 """The traffic of a change, made short enough to read."""
 
 from ppl_compiler.model.differences import Change
-from ppl_compiler.model.fields import WELL_FORMED
+from ppl_compiler.model.fields import FIELDS, WELL_FORMED
+from ppl_compiler.model.packets import PREFERRED
 from ppl_compiler.model.predicates import show_predicate
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.vocabulary import Vocabulary
+from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import (
     FALSE,
     TRUE,
@@ -16,6 +18,7 @@ from ppl_solvers.formula import (
     Or,
     Var,
     all_of,
+    any_of,
     negate,
     possibly,
     rewrite,
@@ -25,6 +28,8 @@ from ppl_solvers.ranges import Ranges, intersect
 from ppl_solvers.search import Space
 
 _PRUNED_UP_TO = 30
+_READABLE_DEPTH = 5
+_DIAGRAM_NODES = 2**22
 
 
 def described(change: Change, expected: Formula | None, vocabulary: Vocabulary | None, settings: Settings) -> Change:
@@ -38,6 +43,8 @@ def described(change: Change, expected: Formula | None, vocabulary: Vocabulary |
 
 def shortened(formula: Formula, settings: Settings) -> Formula:
     """The same packets: ranges first, then exceptions without what the ranges or other exceptions already say."""
+    if _deeper(formula, _READABLE_DEPTH):
+        return _as_boxes(formula)
     known: dict[Var, Ranges] = {}
 
     def fold(atom: Atom, _: bool) -> Formula:
@@ -61,6 +68,27 @@ def shortened(formula: Formula, settings: Settings) -> Formula:
             if space.find([negate(part), *(other for other in rest if other is not part)]) is None:
                 rest.remove(part)
     return all_of(*ranges, *rest)
+
+
+def _deeper(formula: Formula, depth: int) -> bool:
+    if type(formula) is Not:
+        return _deeper(formula.operand, depth)
+    return isinstance(formula, And | Or) and (not depth or any(_deeper(part, depth - 1) for part in formula.operands))
+
+
+def _as_boxes(formula: Formula) -> Formula:
+    """Rewrites and returns give formulas that share parts, and that would be far too long as text."""
+    from ppl_solvers.describe import boxes_of
+    from ppl_solvers.layout import Layout
+    from ppl_solvers.sets import Sets
+
+    layout = Layout()
+    layout.add(formula, WELL_FORMED)
+    sets = Sets(layout, FIELDS, _DIAGRAM_NODES)
+    try:
+        return any_of(*boxes_of(sets, sets.of(formula), sets.of(WELL_FORMED), PREFERRED))
+    except MemoryError:
+        raise Undecided("the traffic of a change is too intricate to write down") from None
 
 
 def _parts(formula: Formula) -> list[Formula]:

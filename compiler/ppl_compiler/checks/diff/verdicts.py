@@ -15,8 +15,9 @@ from ppl_compiler.checks.diff.changes import verdict_change
 from ppl_compiler.checks.diff.sides import Side
 from ppl_compiler.encodings.steps import DENIES, Step
 from ppl_compiler.model.differences import Change
-from ppl_solvers.formula import FALSE, Formula, Point, all_of, conjuncts, holds, negate
+from ppl_solvers.formula import FALSE, Formula, Point, all_of, conjuncts, negate
 from ppl_solvers.overlap import Box, OverlapIndex, bounds, common, encloses
+from ppl_solvers.search import true_at
 from ppl_solvers.solver import Engine
 
 
@@ -52,7 +53,7 @@ class _List:
         for earlier in self.index.at(point):
             if earlier >= goal:
                 break
-            if holds(taken := self.taking(earlier, goal, sure), point):
+            if true_at(taken := self.taking(earlier, goal, sure), point):
                 return taken
         return None
 
@@ -74,12 +75,12 @@ def _deciders(side: Side) -> Iterator[tuple[Step, str, Formula]]:
                 shown[id(step.decision)] = repr(step.decision)  # tables show as their names
             yield step, shown[id(step.decision)], step.guard
         return
-    # An accept is final when it skips the last step that could stop the packet.
+    # An accept or return is final when it skips the last step that could stop the packet.
     horizon = max((step.position for step in course.steps if step.decision == DENIES or step.unknown), default=-1)
     for step in course.steps:
         if step.unknown:
             yield step, f"unknown: {step.decision}", course.taken(step, max(horizon, step.position))
-        elif step.decision is not None and step.until > horizon:
+        elif step.until > horizon and (step.decision is not None or step.position < horizon):
             yield (
                 step,
                 "dropped" if step.decision == DENIES else "delivered",

@@ -21,8 +21,16 @@ def ineffective_bans(live: Iterable[list[Test]]) -> Iterator[Finding]:
         ):
             continue
         way.deadline.check()
+        if not any(any(_openers(*test)) for test in tests):
+            continue
         if not any(_stops_some(way, step, [s for w, s in tests if w is way]) for way, step in tests):
             yield from next(([finding] for test in tests if (finding := _let_in(*test))), ())
+
+
+def _openers(way: Way, ban: Step) -> Iterator[Step]:
+    """The earlier rules that may accept what the ban matches."""
+    earlier = way.course.meeting(way.course.boxes[ban.position], 0, ban.position)
+    return (step for step in earlier if step.decision == ACCEPTS and step.until > ban.position and line_of(step))
 
 
 def _stops_some(way: Way, ban: Step, own: list[Step]) -> bool:
@@ -42,9 +50,8 @@ def _stops_some(way: Way, ban: Step, own: list[Step]) -> bool:
 def _let_in(way: Way, ban: Step) -> Finding | None:
     course = way.course
     banned = [course.guard(ban), OPENS, FROM_OUTSIDE, _REAL_SOURCE]
-    for earlier in course.meeting(course.boxes[ban.position], 0, ban.position):
-        accepts = earlier.decision == ACCEPTS and earlier.until > ban.position and line_of(earlier)
-        point = way.find(earlier, also=banned) if accepts else None
+    for earlier in _openers(way, ban):
+        point = way.find(earlier, also=banned)
         if point and (replayed := way.replay(point, [earlier], "delivered")) and not replayed[0].assumptions:
             own, opener = subject_of(ban, "comes too late"), subject_of(earlier, "accepts the banned source first")
             return Finding(

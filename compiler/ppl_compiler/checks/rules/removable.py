@@ -48,7 +48,7 @@ def _heirs(way: Way, step: Step, own: list[Step], dead: Container[Line]) -> list
     if not first or not inherits(first):
         return None
     box, candidates, direct = course.boxes[step.position], [], True
-    for later in course.meeting(box, step.rank):
+    for later in course.meeting(box, step.rank, step.stage.end):
         if later in own:
             continue
         if not _acts(later):
