@@ -41,7 +41,9 @@ nft delete element inet t s { 23 }
     assert (fate(text, "dst_port=22"), fate(text, "dst_port=23")) == ("dropped", "delivered")
 
 
-@pytest.mark.parametrize("above", ["root@gw:~# nft list ruleset", "$ sudo nft -a list ruleset", "Our firewall:"])
+@pytest.mark.parametrize(
+    "above", ["root@gw:~# nft list ruleset", "$ sudo nft -a list ruleset", "Output of nft list ruleset:"]
+)
 def test_a_prompt_or_title_is_passed_over(above):
     assert fate(f"{above}\n{chain('drop')}root@gw:~# ") == "dropped"
 

@@ -68,6 +68,8 @@ def test_a_match_is_exact(match, hit, miss):
         "meter flood size 9 { ip saddr limit rate over 1/second }",
         "add @empty { ip saddr ct count over 2 }",
         'xt match "recent"',
+        "tcp dport 80 # xt_recent counter packets 0 bytes 0",
+        "# recent: UPDATE seconds: 60 counter packets 0 bytes 0",
     ],
 )
 def test_a_match_that_is_not_modelled_may_go_either_way_and_is_listed(match):

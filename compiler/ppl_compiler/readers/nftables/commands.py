@@ -80,12 +80,13 @@ class Session:
     def _value(self, use: re.Match[str]) -> str:
         if use[1] is None:
             return use[0]
-        if use[1] not in self._variables:
+        name = use[1] if use[1] in self._variables else re.split(r"/(?=\d+$)", use[1])[0]  # as a shell reads $NET/24
+        if name not in self._variables:
             raise BadValue(f"${use[1]} is not defined", did_you_mean(use[1], self._variables) or "define it above")
-        self._expanded += len(self._variables[use[1]])
+        self._expanded += len(self._variables[name])
         if self._expanded > MAX_EXPANSION:
             raise BadValue(f"variables expand to over {MAX_EXPANSION} characters", "use named sets")
-        return self._variables[use[1]]
+        return self._variables[name] + use[1][len(name) :]
 
     def _open(self, text: str, span: Span) -> Block:
         if text.split()[-1] in ("jump", "goto"):

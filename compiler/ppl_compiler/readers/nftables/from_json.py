@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source
@@ -174,6 +175,7 @@ def _expression(node: Any) -> str:
     return _known_statement(kind, body)
 
 
+@cache
 def _selector(*words: str | None) -> str:
     text = " ".join(word for word in words if word)
     try:

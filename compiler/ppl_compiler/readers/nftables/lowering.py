@@ -119,8 +119,9 @@ class Lowering:
                 return Maybe(_INCIDENTAL.sub("", show(node))), ()
             case ("other", "notrack"):
                 return TRUE, conntrack.NOTRACK
-            case ("other", text) if text.split()[:2] == ["xt", "match"]:
-                return Maybe(show(text)), ()
+            case ("other", text) if text.startswith("xt"):
+                _, kind, name = text.replace('"', " ").split(None, 2)
+                return _extension(kind, name.strip())
         text = "queue" if node[0] == "queue" else show(node)
         return HEADERS["tcp"] if text.startswith("synproxy") else TRUE, (unknown(f"{text} is not modelled"),)
 
@@ -253,6 +254,15 @@ def _covers(key: Node, keys: Sequence[Node]) -> bool:
     number = key_of(("field", "mark"))
     missing = number.among(keys, negated=True)
     return isinstance(missing, In) and all(high < first or low >= first + int(found[1]) for low, high in missing.ranges)
+
+
+def _extension(kind: str, name: str) -> tuple[Formula, Program]:
+    """A part of an iptables rule that nft lists by its name alone."""
+    if name in ("comment", "LOG", "NFLOG", "TRACE", "CHECKSUM", "TCPMSS"):
+        return TRUE, ()
+    if kind == "match":
+        return Maybe(f"xt match {name}"), ()
+    return TRUE, (DROP if name == "REJECT" else unknown(f"xt {kind} {name} is not modelled"),)
 
 
 def _rejects(text: str) -> Formula:

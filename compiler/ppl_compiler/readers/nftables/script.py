@@ -22,7 +22,13 @@ _PROMPT = r"(?:\[[^\]\n]*\]\s?[$#]|[\w.-]+@[\w.-]+\S*\s?[$#%>]|[$%]|nft>)"
 _NFT = re.compile(rf"\s*(?:{_PROMPT}\s+)?(?:sudo\s+)?(?:(?:\S*/)?nft|\$\{{?NFT\}}?)\s+(.*)", re.DOTALL)
 _SHELL = re.compile(rf"\s*(?:{_PROMPT}(?:\s.*)?|set\s+[-+].*|(?:echo|exit|modprobe|sysctl)\b.*|NFT=\S+|EOF|```\w*)\s*")
 _ASSIGNMENT = re.compile(r"""\s*(\w+)=(?:"([^"`(]*)"|'([^']*)'|([^\s`(]+))\s*(?:#.*)?""")
-_START = re.compile(rf"{SIGNATURE}|^[ \t]*(?:(?:re)?define|include|table|chain|delete|destroy|\w+=|.*nft )", re.M)
+# Before 1.0.6, nft lists an iptables extension as a comment, which would hide the rest of its rule.
+_OLD_EXTENSION = re.compile(
+    r"# xt_(\w+)(?=$| (?:counter|# |\w+ .*counter))|# (\w+):.*?(?= counter packets \d+ bytes \d+)"
+)
+_START = re.compile(
+    rf"{SIGNATURE}|^[ \t]*(?:(?:re)?define|include|table|chain|delete|destroy|\w+=|(?:sudo |\S*/)?nft )", re.M
+)
 
 
 def pieces(source: Source, within: str = "") -> Iterator[Piece]:
@@ -91,7 +97,12 @@ def _lines(source: Source, titled: bool) -> Iterator[tuple[int, str]]:
     for number, line in lines:
         while line.endswith("\\") and _NFT.match(line):
             line = line[:-1] + next(lines, (0, " "))[1]
-        yield number, line
+        yield number, _OLD_EXTENSION.sub(_extension, line) if "# " in line else line
+
+
+def _extension(found: re.Match[str]) -> str:
+    name = found[1] or found[2]
+    return f'xt {"target" if name.isupper() else "match"} "{name}"'
 
 
 def _without_shell(line: str, span: Span) -> str:
