@@ -24,7 +24,8 @@ OUTPUT = {"type": "OUTPUT", "port": 2}
     "document",
     [
         {"dpid": 1, "priority": 7, "match": MATCH, "actions": [{"type": "SET_NW_DST", "nw_dst": "10.0.0.9"}, OUTPUT]},
-        {"priority": 7, "match": MATCH, "actions": [{"type": "SET_FIELD", "field": "ipv4_dst", "value": "10.0.0.9"}, OUTPUT]},
+        {"priority": 7, "match": MATCH,
+         "actions": [{"type": "SET_FIELD", "field": "ipv4_dst", "value": "10.0.0.9"}, OUTPUT]},
         {"1": [{"priority": 7, "match": MATCH, "actions": ["SET_FIELD: {ipv4_dst:10.0.0.9}", "OUTPUT:2"]}], "2": []},
         [{"switch": DPID, "name": "web", "priority": "7", **FLOODLIGHT_MATCH, "actions": FLOODLIGHT_ACTIONS},
          {"switch": DPID, "name": "off", "active": "false", "actions": "output=3"}],

@@ -112,7 +112,7 @@ class OpenVSwitch:
         ]
         self.vsctl(*" ".join(steps).split())
 
-    def load(self, bridge, text, version="OpenFlow10,OpenFlow13"):
+    def load(self, bridge, text, version="OpenFlow13"):
         """Replaces the bridge's flows and groups."""
         groups = [line for line in text.splitlines() if line.startswith("group_id=")]
         flows = [line for line in text.splitlines() if line not in groups]

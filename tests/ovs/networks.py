@@ -15,11 +15,12 @@ class RandomNetwork(NamedTuple):
     flows: dict
     edges: list
     links: list
+    version: str
 
-    def ppl(self):
-        """A host on every edge port, and a rule for bypasses to break."""
+    def ppl(self, hosts=True):
+        """With a firewall for bypasses to break."""
         lines = [f"define link <{a}:{p}, {b}:{q}>;" for (a, p), (b, q) in self.links]
-        lines += [f"define host h{i} {address} at {s}:{p};" for i, address, (s, p) in self.hosts()]
+        lines += [f"define host h{i} {address} at {s}:{p};" for i, address, (s, p) in self.hosts() if hosts]
         lines += [f"define ports {name} {{1, 2, 3, 4}};" for name in self.flows]
         lines += [f"define flows {name} {{\n{text}\n}};" for name, text in self.flows.items()]
         rules = "tcp 10.0.1.0/24 any 10.0.2.0/24 any deny\ntcp any any any 22 deny\ndefault accept"
@@ -96,6 +97,10 @@ class Style(NamedTuple):
     tree: bool
     """Without cycles, floods and TTLs cannot hide a loop or make a trace huge."""
 
+    @property
+    def version(self):
+        return "OpenFlow13" if self.sets else "OpenFlow10"
+
 
 def _actions(rng, table, match, style):
     actions = [_action(rng, table, match, style) for _ in range(rng.choice((0, 1, 1, 1, 2, 2, 3)))]
@@ -122,7 +127,8 @@ def random_switch(rng, style):
         flows = [(priority, _match(rng)) for priority in priorities] + [(1, "ip")] * (rng.random() < 0.8)
         for id, priority in enumerate((first, second)[: rng.choice((0, 0, 1, 2))], 1):
             flows.append((priority, f"{rng.choice(('ip', 'ip', 'tcp'))},conj_id={id}"))
-            clauses = f"nw_src={rng.choice(ADDRESSES)}/24", f"nw_dst={rng.choice(ADDRESSES)}/24", "in_port=1"
+            # No ordinary flow has these matches: Open vSwitch 3.1 can lose one that hides behind a clause.
+            clauses = f"nw_src={rng.choice(ADDRESSES)}/25", f"nw_dst={rng.choice(ADDRESSES)}/25", "in_port=1,nw_ecn=0"
             for clause, match in zip((1, 2, 2), clauses, strict=True):
                 lines.append(f"table={table},priority={priority},ip,{match},actions=conjunction({id},{clause}/2)")
         lines += [f"table={table},priority={p},{m},actions={_actions(rng, table, m, style)}" for p, m in flows]
@@ -137,4 +143,5 @@ def random_network(rng):
     pairs += [] if style.tree else [(names[0], names[-1])]
     links = [((a, free[a].pop()), (b, free[b].pop())) for a, b in pairs]
     edges = [(name, port) for name in names for port in free[name]]
-    return RandomNetwork({name: random_switch(rng, style) for name in names}, rng.sample(edges, len(edges)), links)
+    flows = {name: random_switch(rng, style) for name in names}
+    return RandomNetwork(flows, rng.sample(edges, len(edges)), links, style.version)

@@ -18,10 +18,9 @@ def test_random_pipelines_and_their_dumps_agree_with_open_vswitch():
             rng = random.Random(seed)
             style = Style(sets=seed % 2 == 0, tree=True)
             text = random_switch(rng, style)
-            version = "OpenFlow13" if style.sets else "OpenFlow10"
-            ovs.load("s1", text, version)
+            ovs.load("s1", text, style.version)
             groups = ovs.ofctl("dump-groups", "s1")
-            dumps = ovs.ofctl("dump-flows", "s1", version=version), ovs.appctl("bridge/dump-flows", "s1")
+            dumps = ovs.ofctl("dump-flows", "s1", version=style.version), ovs.appctl("bridge/dump-flows", "s1")
             boxes = [Box(read(t).lists["main"], tuple(map(str, PORTS))) for t in (text, *(d + groups for d in dumps))]
             for _ in range(40):
                 port, packet = rng.choice(PORTS), random_packet(rng)

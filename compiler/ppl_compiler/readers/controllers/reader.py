@@ -46,7 +46,7 @@ def _entry(item: Object) -> Flow | Group | None:
 
 def _reader(item: Object) -> _Reader | None:
     if "buckets" in item:
-        return ryu.group if "group_id" in item else onos.group
+        return None if "group_number" in item else ryu.group if "group_id" in item else onos.group
     if "selector" in item or "treatment" in item:
         return onos.flow
     if "match" in item and (isinstance(item.get("instructions", item.get("actions")), dict) or "cookieMask" in item):

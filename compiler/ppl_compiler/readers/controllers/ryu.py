@@ -32,6 +32,8 @@ _UNMODELLED = re.compile(r"COPY_\w+|(?:PUSH|POP)_PBB|EXPERIMENTER|VENDOR|UNKNOWN
 
 
 def flow(entry: Object) -> Flow:
+    if "instructions" in entry:
+        raise entry.error("instructions", "the flows of OpenFlow 1.4 and later are not read", "ask over OpenFlow 1.3")
     written = entry.take("actions", list, [])
     fields: dict[str, object] = dict(entry.take("match", Object, Object()))
     for name in fields.keys() & {"dl_vlan", "vlan_vid"}:

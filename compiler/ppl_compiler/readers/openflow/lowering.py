@@ -78,8 +78,11 @@ class Lowering:
         return note_tags + self.pipeline(self.start)
 
     def pipeline(self, table: TableId) -> Program:
-        rest = (Call(self.action_set.run),) if self.features.action_set else ()
-        return Call(self.table(table), stage=self.features.exits), *rest
+        return Call(self.table(table), stage=self.features.exits), *self.epilogue()
+
+    def epilogue(self) -> Program:
+        """What the pipeline ends with, and each clone too."""
+        return (Call(self.action_set.run),) if self.features.action_set else ()
 
     def program(self, ops: Ops, table: TableId, has_ports: bool = False) -> Program:
         """`has_ports` says that the match allows only TCP, UDP or SCTP."""
@@ -133,7 +136,7 @@ class Lowering:
             case ("exit",):
                 return (a.ACCEPT,)
             case ("clone",):
-                return (Clone(self.cloned(self.program(op.inner, table, has_ports))),)
+                return (Clone(self.program(op.inner, table, has_ports) + self.epilogue()),)
             case ("choose",):
                 return (Choose(tuple(self.op(member, table, has_ports) for member in op.inner)),)
             case ("write_actions",):
@@ -184,12 +187,6 @@ class Lowering:
             any_label = Assume("the connection has the ct_label that is needed"), a.Pick(var, ((0, var.top),))
             return (If(conntrack.CONTINUES, any_label),)
         return ()
-
-    def cloned(self, program: Program) -> Program:
-        """A clone starts with an empty action set."""
-        if not self.features.action_set:
-            return program
-        return Call(self.action_set.clear), *program
 
     def track(
         self, target: TableId | None, nat: conntrack.Nat | None, flags: str, inner: Ops, table: TableId

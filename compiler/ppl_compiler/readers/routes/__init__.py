@@ -1,9 +1,9 @@
 """Routing tables as ip route prints them."""
 
+_ADDRESS = r"(?:[\da-f]*[.:][\da-f.:/]+|\d+/\d+)"
 SIGNATURE = (
     r"^[ \t]*(?:(?:sudo )?ip (?:-[46] )?r\w* \w+ )?(?:"
-    r"(?:(?:unicast|local|broadcast|multicast)[ \t]+)?(?:default|[\da-f]*[.:][\da-f.:/]+)"
-    r"[ \t]+(?:via|dev|proto|nhid)[ \t]"
-    r"|(?:blackhole|unreachable|prohibit|throw)[ \t]+(?:default|[\da-f]*[.:])"
-    r"|nexthop[ \t]+(?:via|dev)[ \t]|\([\da-f.:]+, ?[\da-f.:]+\)[ \t]+Iif:|inet6?[ \t]+[\da-f.:]+/\d)"
+    rf"(?:(?:unicast|local|broadcast|multicast)[ \t]+)?(?:default|{_ADDRESS})[ \t]+(?:via|dev|proto|nhid|nexthop)[ \t]"
+    rf"|(?:blackhole|unreachable|prohibit|throw)[ \t]+(?:default|{_ADDRESS})|nexthop[ \t]+(?:via|dev)[ \t]"
+    rf"|\({_ADDRESS}, ?{_ADDRESS}\)[ \t]+Iif:|(?:(?:\d+: \S+ +)?inet6?|\S+ +(?:UP|DOWN|UNKNOWN))[ \t]+[\da-f.:]+/\d)"
 )
