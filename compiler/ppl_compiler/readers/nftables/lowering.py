@@ -16,7 +16,7 @@ from ppl_compiler.readers.nftables.matching import compare, guard_of, is_plain, 
 from ppl_compiler.readers.nftables.objects import among
 from ppl_compiler.readers.nftables.selectors import HEADERS, NotModelled
 from ppl_compiler.readers.nftables.syntax import Node, elements, is_set, parse, show
-from ppl_solvers.formula import FALSE, TRUE, And, Formula, In, Maybe, all_of, any_of, conjuncts, negate
+from ppl_solvers.formula import FALSE, TRUE, And, Formula, In, Maybe, all_of, conjuncts, negate
 
 _SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "not": "!"}
 _VERDICTS: dict[str, Program] = {"accept": (ACCEPT,), "drop": (DROP,), "return": (RETURN,), "continue": ()}
@@ -183,9 +183,8 @@ class Lowering:
         if not all(part.selector.read for part in keys_of(key)):
             sure = rest or _covers(key, list(contents.elements))
             return all_of(guard_of(key), TRUE if sure else Maybe(text)), _any(programs + rest)
-        tests = [member(key, group) for group in groups.values()]
         listed = member(key, [element for group in groups.values() for element in group])
-        program = _switch(tests, programs) if tests else ()
+        program = _switch(key, list(groups.values()), programs) if groups else ()
         if rest:
             return guard_of(key), (If(listed, program, rest[0]),)
         return all_of(guard_of(key), listed), program
@@ -231,13 +230,14 @@ def _plain_matcher(left: Node) -> Callable[[str], Step]:
     return step
 
 
-def _switch(tests: Sequence[Formula], programs: Sequence[Program]) -> Program:
-    """Runs the program of the one test that holds. A balanced tree, as a map may have thousands of targets."""
-    if len(tests) == 1:
+def _switch(key: Node, groups: Sequence[list[Node]], programs: Sequence[Program]) -> Program:
+    """Runs the program of the group that has the key. A balanced tree, as a map may have thousands of targets."""
+    if len(groups) == 1:
         return programs[0]
-    half = len(tests) // 2
-    first, second = _switch(tests[:half], programs[:half]), _switch(tests[half:], programs[half:])
-    return first if first == second else (If(any_of(*tests[:half]), first, second),)
+    half = len(groups) // 2
+    first, second = _switch(key, groups[:half], programs[:half]), _switch(key, groups[half:], programs[half:])
+    test = member(key, [element for group in groups[:half] for element in group])
+    return first if first == second else (If(test, first, second),)
 
 
 def _any(programs: Sequence[Program]) -> Program:
