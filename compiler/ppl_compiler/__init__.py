@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from ppl_compiler.api.explain import explain as explain
     from ppl_compiler.api.fmt import fmt as fmt
     from ppl_compiler.api.trace import trace as trace
-    from ppl_compiler.api.trace import trace as trace
     from ppl_compiler.model.findings import Finding as Finding
     from ppl_compiler.model.report import Report as Report
     from ppl_compiler.model.source import BadInput as BadInput

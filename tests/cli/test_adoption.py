@@ -11,6 +11,7 @@ from ppl_compiler.model.report import FileReport
 from ppl_compiler.model.settings import Settings
 from ppl_solvers.formula import FALSE, TRUE, all_of, any_of, between, masked, negate
 from tests.cli.inputs import BINDS, CLEAN, CONFLICT, REDUNDANT, SHADOWED, UNCHECKED
+from tests.cli.inputs import BYPASS as LEAKY
 from tests.reports.samples import BYPASS
 
 IGNORE = "ppl: ignore[shadowed-rule] known"
@@ -121,6 +122,14 @@ def test_a_baseline_knows_users_by_name(write, run, groups, code):
     write("p.ppl", "define group staff {john, mary};\n" + policies)
     run("p.ppl", "--write-baseline", "known.json")
     write("p.ppl", f"{groups}\n{policies}")
+    assert run("p.ppl", "--baseline", "known.json").code == code
+
+
+@pytest.mark.parametrize(("match", "code"), [("tcp,tp_dst=80", 0), ("tcp", 0), ("ip", 1)])
+def test_a_real_bypass_is_new_when_it_grows(write, run, match, code):
+    write("p.ppl", LEAKY)
+    run("p.ppl", "--write-baseline", "known.json")
+    write("p.ppl", "\n" + LEAKY.replace("tcp,", f"{match},"))
     assert run("p.ppl", "--baseline", "known.json").code == code
 
 

@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from ppl_compiler.checks import run as running
 from ppl_compiler.cli.options import REPORT_FORMATS
 from ppl_compiler.model.findings import SEVERITIES
 from ppl_solvers.budget import Undecided
-from tests.cli.inputs import BINDS, CLEAN, CONFLICT, REDUNDANT, SHADOWED, UNCHECKED
+from tests.cli.inputs import BINDS, BYPASS, CLEAN, CONFLICT, REDUNDANT, SHADOWED, UNCHECKED
 from tests.reports.samples import NOTE
 
 
@@ -85,6 +86,7 @@ def test_a_folder_means_our_files_each_once(write, findings):
     for name in ("net/bound.txt", "alone.txt", "README.md", ".hidden/rules.txt"):
         write(name, SHADOWED)
     write("notes.txt", "Nothing of ours.\n")
+    write("LICENSE", "The licensor of the work will not\nassert any of the rights that the law gives.\n")
     write("image.bin", "\0" + SHADOWED)
     found = findings(".", "alone.txt")
     assert [(Path(file).name, line) for _, file, line in found] == [("alone.txt", 2), ("bound.txt", 2)]
@@ -137,6 +139,14 @@ def test_explain_numbers_findings_as_the_check_does(write, run):
     )
     assert "[shadowed-rule] #2" in run("explain", "my rules.txt", 2).out
     assert "[shadowed-rule] #1" in run("explain", "my rules.txt", 1, "--select", "shadowed-rule").out
+
+
+@pytest.mark.parametrize("text", [SHADOWED, BYPASS])
+def test_the_replay_command_follows_the_same_hops(write, run, text):
+    write("my input", text)
+    explained = json.loads(run("explain", "my input", 1, "--format", "json").out)
+    (outcome,) = json.loads(run(*shlex.split(explained["replay"])[1:], "--format", "json").out)["outcomes"]
+    assert (outcome["outcome"], outcome["hops"]) == ("delivered", explained["finding"]["witness"]["hops"])
 
 
 def test_explain_gives_the_page_of_a_code(run):

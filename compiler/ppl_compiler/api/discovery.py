@@ -15,7 +15,7 @@ _FOREIGN_SUFFIXES = (
     ".toml", ".yml", ".yaml", ".lock", ".log", ".sarif", ".diff", ".patch", ".orig", ".bak", ".j2", ".erb", "~",
 )  # fmt: skip
 _FOREIGN_FOLDERS = ("node_modules", "__pycache__", "site-packages")
-_SNIFFED_BYTES = 1 << 16
+_SNIFFED_BYTES = 1 << 20
 _REFERENCE = r'(?is)//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)|\b(?:include|from|ipsets?)\s*"([^"\n\0]+)"|"[^"\n]*"'
 
 
@@ -44,7 +44,7 @@ def referenced(path: str) -> set[str]:
     pending = [path]
     while pending:
         file = pending.pop()
-        if not file.lower().endswith(".ppl") and _format(file) != "ppl":
+        if not file.lower().endswith(".ppl") and readers.detect(_head(file), ["ppl"]) is None:
             continue
         try:
             text = Source.read(file).text if os.path.isfile(file) else ""
@@ -87,16 +87,34 @@ def _is_ours(path: str) -> bool:
     name = os.path.basename(path).lower()
     if name.endswith(".ppl"):
         return True
-    return not name.endswith(_FOREIGN_SUFFIXES) and not name.startswith("readme") and _format(path) is not None
+    if name.endswith(_FOREIGN_SUFFIXES) or name.startswith("readme"):
+        return False
+    head = _head(path)
+    return readers.detect(head) is not None and (not _is_prose(head.text) or _can_be_read(path))
 
 
-def _format(path: str) -> str | None:
-    if not os.path.isfile(path):  # a pipe can be read only once
-        return None
+def _is_prose(text: str) -> bool:
+    """A sentence can start like a rule. But outside comments, rules hardly ever say "the"."""
+    words = re.sub(r'(?s:/\*.*?(?:\*/|\Z))|"[^"\n]*"|(?:#|//|!|\bremark\b|\bdescription\b).*', "", text).lower().split()
+    return words.count("the") >= max(3, len(words) // 60)
+
+
+def _can_be_read(path: str) -> bool:
+    try:
+        readers.read(Source.read(path))
+    except BadInput:
+        return False
+    return True
+
+
+def _head(path: str) -> Source:
+    """The start of a text file. Anything else is empty: a pipe, for one, can be read only once."""
+    if not os.path.isfile(path):
+        return Source(path, "")
     try:
         with open(path, "rb") as file:
             head = file.read(_SNIFFED_BYTES)
     except OSError as error:
         raise BadInput(Problem(None, f"cannot read {path}: {error.strerror}", "check its permissions")) from None
     text = head.decode(detect_encoding(head), "replace")
-    return None if "\0" in text else readers.detect(Source(path, text))
+    return Source(path, "" if "\0" in text else text)

@@ -8,6 +8,7 @@ from ppl_compiler.model.topology import Link, Topology
 from ppl_compiler.reports.json import Json
 
 _SPACING, _WIDER_THAN_HIGH = 72, 2
+_SMALL, _TRIES = 60, 12
 _WORK = 100_000_000  # pairs of nodes to push apart, over all rounds
 
 
@@ -37,9 +38,15 @@ class Drawing:
         graph.add_edges_from_no_data([(a, b) for a, b in self.links if a != b])
         # Parts that nothing joins would push each other out of sight.
         graph.add_edges_from_no_data(list(pairwise(sorted(map(min, rustworkx.connected_components(graph))))))
-        rounds = min(500, _WORK // size**2)
-        found = rustworkx.spring_layout(graph, num_iter=rounds, seed=1, scale=round(_SPACING * sqrt(size)))
-        return _lying_flat([complex(*found[index]) if size > 1 else 0j for index in range(size)])
+        rounds, scale = min(500, _WORK // size**2), round(_SPACING * sqrt(size))
+        seeds = range(_TRIES if size < _SMALL else 1)
+        layouts = (rustworkx.spring_layout(graph, num_iter=rounds, seed=seed, scale=scale) for seed in seeds)
+        tries = [[complex(*found[index]) if size > 1 else 0j for index in range(size)] for found in layouts]
+        return _lying_flat(min(tries, key=self._tangle))
+
+    def _tangle(self, points: list[complex]) -> float:
+        """How long the links are for the room that the nodes take."""
+        return sum(abs(points[a] - points[b]) for a, b in self.links) / (sum(map(abs, points)) or 1)
 
     def marks(self, finding: Finding) -> Json:
         """`path` is the packet's way, and `at` the node of each hop. The rest are sets."""

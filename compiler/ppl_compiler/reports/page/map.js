@@ -40,7 +40,7 @@ class TopologyMap {
     const { width, height } = this.svg.getBoundingClientRect();
     this.x = (left + right) / 2;
     this.y = (top + bottom) / 2;
-    this.scale = Math.max(0.01, Math.min((width - 140) / (right - left || 1), (height - 100) / (bottom - top || 1), 2));
+    this.scale = Math.max(0.01, Math.min(Math.max(width - 300, width / 2) / (right - left || 1), (height - 100) / (bottom - top || 1), 2));
     this.draw();
   }
 
