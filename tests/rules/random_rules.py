@@ -42,7 +42,7 @@ def random_firewall(rng, chains=False, writes=False, maybe=False):
             choices += [(RETURN,), (), *((Call(t),) for t in called * 2), *((Call(t), RETURN) for t in called)]
         if writes:
             choices += [(Set(f.MARK, rng.randrange(4)),), (Set(f.MARK, rng.randrange(4), 1),)]
-            choices += [(Set(f.DST_IP, rng.randrange(4)), ACCEPT), (Copy(f.DST_PORT, f.MARK),)]
+            choices += [(Set(f.DST_IP, rng.randrange(4)), ACCEPT), (Copy(f.DST_PORT, f.MARK, width=2),)]
         for _ in range(rng.randrange(1, 6) if chains else rng.randrange(2, 10)):
             line += 1
             table.rules.append(Rule(f"r{line}", random_match(rng, maybe), rng.choice(choices), Span(SOURCE, line)))

@@ -49,7 +49,7 @@ def diff(
     changes: list[Change] = []
     try:
         for change in _changes(before, after, settings, chain):
-            changes.append(described(change, expected, document and document.vocabulary, settings))
+            changes.append(described(change, expected, document.vocabulary if document else None, settings))
     except Undecided as limit:
         return Difference(tuple(changes), (str(limit),))
     return Difference(tuple(changes))
@@ -73,6 +73,6 @@ def _changes(
         return differences(old, new, settings, chain)
     if chain is not None:
         raise BadInput(Problem(None, "--chain is for firewalls and flow tables by themselves", "leave it out"))
-    module = "network.diff" if _kind(old) == "a network" else "policies.differences"
-    changes: Iterator[Change] = import_module(f"ppl_compiler.checks.{module}").differences(old, new, settings)
+    package = "network" if _kind(old) == "a network" else "policies"
+    changes: Iterator[Change] = import_module(f"ppl_compiler.checks.{package}.diff").differences(old, new, settings)
     return changes

@@ -34,6 +34,7 @@ class Course:
     def __init__(self, unrolled: Unrolling) -> None:
         self.steps = steps = unrolled.steps
         self.limits, self.picked = unrolled.limits, unrolled.picked
+        self._pool = unrolled.pool
         self.boxes = [bounds(step.guard) for step in steps]
         self.versions = {version.var: version for version in unrolled.versions}
         starting: dict[int, list[Version]] = {0: []}
@@ -164,7 +165,7 @@ class Course:
         if key not in self._taken:
             skips = (self.steps[at] for until in landings for at in self._skipping(until, step))
             skipped = any_of(*(self.taken(other, position, without) for other in skips if other not in without))
-            self._taken[key] = all_of(self.guard(step), negate(skipped)) if skipped is not FALSE else self.guard(step)
+            self._taken[key] = self._less(step, skipped)
         return self._taken[key]
 
     def _skipping(self, until: int, step: Step) -> Iterator[int]:
@@ -177,8 +178,14 @@ class Course:
         if step.position not in self._fired:
             earlier = self.meeting(self.boxes[step.position], 0, step.rank)
             taken = (self.taken(other, step.position) for other in earlier if other.until > step.position)
-            self._fired[step.position] = all_of(self.guard(step), negate(any_of(*taken)))
+            self._fired[step.position] = self._less(step, any_of(*taken))
         return self._fired[step.position]
+
+    def _less(self, step: Step, excepted: Formula) -> Formula:
+        return self.guard(step) if excepted is FALSE else self._pooled(all_of(self.guard(step), negate(excepted)))
+
+    def _pooled(self, formula: Formula) -> Formula:
+        return self._pool.setdefault(formula, formula)
 
     def guard(self, step: Step) -> Formula:
         return self.resolve(step.guard) if self.versions else step.guard
@@ -186,7 +193,7 @@ class Course:
     def resolve(self, formula: Formula) -> Formula:
         """The formula over the packet as it came, without versions."""
         if formula not in self._resolved:
-            self._resolved[formula] = rewrite(formula, lambda atom, _: self._test(atom))
+            self._resolved[formula] = self._pooled(rewrite(formula, lambda atom, _: self._test(atom)))
         return self._resolved[formula]
 
     def _test(self, atom: Formula, writes: int | None = None) -> Formula:
@@ -205,10 +212,9 @@ class Course:
                 _before(step.write, atom),
                 lambda part, _: self._test(part, None if type(part) is Maybe or part.var != atom.var else writes - 1),  # type: ignore[union-attr]
             )
-            result = self._tests[atom, writes] = (
-                before if after is before else _choice(self.firing(step), after, before)
+            self._tests[atom, writes] = (
+                before if after is before else self._pooled(_choice(self.firing(step), after, before))
             )
-            hash(result)  # from the bottom up, as a long chain of writes is too deep to hash at once
         return self._tests[atom, writes]
 
 

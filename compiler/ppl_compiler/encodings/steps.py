@@ -124,6 +124,8 @@ class Unrolling:
         """The ranges of the variables that stand for choices."""
         self.picked: dict[Var, Var] = {}
         """The field that each such variable is picked for."""
+        self.pool: dict[Formula, Formula] = {}
+        """One object for each derived formula, as comparing copies that share parts takes exponential time."""
         self._label, self._shares_picks = label, ask is not None
         self._ask = ask or (lambda text, _: flag(self._fresh(text)))
         self._count = 0

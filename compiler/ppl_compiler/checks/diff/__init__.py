@@ -14,6 +14,16 @@ from ppl_compiler.model.tables import RuleSet
 def differences(old: RuleSet, new: RuleSet, settings: Settings, chain: str | None = None) -> Iterator[Change]:
     """Both are firewalls, or neither is. Raises `BadInput` where their chains cannot be paired."""
     with deep_formulas():
-        for sides in (firewall_sides if old.kind == "firewall" else flow_sides)(old, new, settings, chain):
-            yield from verdict_changes(*sides, settings.engine)
-            yield from rewrite_changes(*sides, settings.engine)
+        if old.kind == "firewall":
+            for sides in firewall_sides(old, new, settings, chain):
+                yield from verdict_changes(*sides, settings.engine)
+                yield from rewrite_changes(*sides, settings.engine)
+            return
+        tables = list(flow_sides(old, new, settings, chain))
+        changes = [change for sides in tables for change in verdict_changes(*sides, settings.engine)]
+        if changes and len(tables) > 1:
+            from ppl_compiler.checks.diff.pipelines import pipeline_changes
+
+            yield from pipeline_changes(old, new, changes, settings)
+        else:
+            yield from changes

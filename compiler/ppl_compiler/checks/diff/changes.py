@@ -1,13 +1,15 @@
 """Turns a packet that two sides seem to treat differently into a change, once the evaluator agrees."""
 
+from collections.abc import Sequence
+
 from ppl_compiler.checks.diff.sides import Side
 from ppl_compiler.checks.rules.ways import line_of, subject_of
 from ppl_compiler.checks.rules.words import verb
 from ppl_compiler.encodings.steps import ACCEPTS, DENIES, Step
 from ppl_compiler.model.differences import Change, Direction
-from ppl_compiler.model.evaluate import Box, evaluate
+from ppl_compiler.model.evaluate import Box, Exit, evaluate
 from ppl_compiler.model.fields import FIELDS
-from ppl_compiler.model.findings import Subject
+from ppl_compiler.model.findings import Subject, Witness
 from ppl_compiler.model.packets import show_packet
 from ppl_solvers.formula import Formula, Point
 
@@ -18,6 +20,7 @@ def verdict_change(
     sides: tuple[Side, Side], steps: tuple[Step, Step], point: Point, traffic: Formula, sure: bool
 ) -> Change:
     way = sides[1].way
+    witness: Witness | None
     if way.program is None:
         ports = tuple({**sides[0].way.rule_set.ports, **way.rule_set.ports})
         old, new = (_forwarded(side, ports, point) for side in sides)
@@ -31,13 +34,17 @@ def verdict_change(
         if witness and replays[0]:
             assumptions = dict.fromkeys((*replays[0][0].assumptions, *witness.assumptions))
             witness = witness._replace(assumptions=tuple(assumptions))
-    passed, passes = ("delivered" in outcome for outcome in (old, new))
-    direction: Direction = "unknown" if not sure else "other" if passed == passes else "looser" if passes else "tighter"
+    direction = direction_of(old, new, sure)
     shown = [_responsible(side, step, point) for side, step in zip(sides, steps, strict=True)]
     return Change(old, new, direction, way.extent(traffic).traffic, witness, subjects_of(shown), way.name)
 
 
-def subjects_of(steps: list[Step | None], action: str = "") -> tuple[Subject, ...]:
+def direction_of(old: str, new: str, sure: bool) -> Direction:
+    passed, passes = ("delivered" in outcome for outcome in (old, new))
+    return "unknown" if not sure else "other" if passed == passes else "looser" if passes else "tighter"
+
+
+def subjects_of(steps: Sequence[Step | None], action: str = "") -> tuple[Subject, ...]:
     return tuple(
         subject_of(step, f"{age}: {action or verb(step)} it")
         for step, age in zip(steps, _AGES, strict=True)
@@ -54,11 +61,15 @@ def _responsible(side: Side, step: Step, point: Point) -> Step:
 
 
 def _forwarded(side: Side, ports: tuple[str, ...], point: Point) -> str:
-    """What the whole pipeline does with the packet, in words."""
     packet = {var: value for var, value in point.items() if var in FIELDS}
+    return in_words(packet, evaluate(Box(next(iter(side.way.rule_set.lists.values())), ports), packet))
+
+
+def in_words(packet: Point, runs: list[tuple[Exit, ...]]) -> str:
+    """What a switch may do with a packet."""
     sent = show_packet(packet)
     fates = set()
-    for copies in evaluate(Box(next(iter(side.way.rule_set.lists.values())), ports), packet):
+    for copies in runs:
         words = []
         for copy in copies:
             changed = [f"{name}={value}" for name, value in show_packet(copy.packet).items() if sent.get(name) != value]

@@ -53,7 +53,7 @@ def _writes(side: Side) -> list[object]:
 
 
 def _differs(old: Side, new: Side, field: Var) -> Formula:
-    cases = []
+    cases: list[Formula] = []
     for bit in (1 << index for index in range(field.width)):
         before, after = (side.way.course.resolve(masked(side.final[field], bit, bit)) for side in (old, new))
         if before != after:

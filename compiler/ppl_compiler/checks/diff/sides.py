@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ppl_compiler.checks.rules.ways import Way
@@ -11,7 +11,7 @@ from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import If, Program
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.source import BadInput, Problem, did_you_mean
-from ppl_compiler.model.tables import Entry, Rule, RuleSet, Table
+from ppl_compiler.model.tables import Entry, Rule, RuleSet, Table, reachable_tables
 from ppl_solvers.formula import FALSE, TRUE, Formula, Var, all_of, any_of, equals, flag, negate, rewrite, variables
 from ppl_solvers.overlap import bounds
 from ppl_solvers.search import Space
@@ -27,7 +27,7 @@ class Side(NamedTuple):
     """The last version of each field that rules write."""
 
     def surely(self, formula: Formula) -> Formula:
-        if not self.loose:
+        if not self._hangs(formula):
             return formula
         return rewrite(
             formula,
@@ -35,7 +35,10 @@ class Side(NamedTuple):
         )
 
     def possibly(self, formula: Formula) -> Formula:
-        return negate(self.surely(negate(formula))) if self.loose else formula
+        return negate(self.surely(negate(formula))) if self._hangs(formula) else formula
+
+    def _hangs(self, formula: Formula) -> bool:
+        return bool(self.loose) and not self.loose.isdisjoint(variables(formula))
 
 
 def firewall_sides(old: RuleSet, new: RuleSet, settings: Settings, chain: str | None) -> Iterator[tuple[Side, Side]]:
@@ -52,13 +55,19 @@ def firewall_sides(old: RuleSet, new: RuleSet, settings: Settings, chain: str | 
 
 def flow_sides(old: RuleSet, new: RuleSet, settings: Settings, chain: str | None) -> Iterator[tuple[Side, Side]]:
     """Table by table. Two files of one table each are compared whatever the tables are called."""
-    before, after = ({table.name: table for table in rule_set.tables} for rule_set in (old, new))
+    before, after = ({table.name: table for table in _all_tables(rule_set)} for rule_set in (old, new))
     if len(before) == len(after) == 1:
         after = dict(zip(before, after.values(), strict=True))
     both = before | after
     for name in both if chain is None else [_named(chain, list(both))]:
         tables = [side.get(name) or Table(name, "priority", both[name].default) for side in (before, after)]
         yield _sides(name, (old, new), tables, any_of(old.packets, new.packets), settings)
+
+
+def _all_tables(rule_set: RuleSet) -> list[Table]:
+    """With those that the reader made up, such as groups."""
+    made_up = set(reachable_tables(*rule_set.lists.values())).difference(rule_set.tables)
+    return rule_set.tables + sorted(made_up, key=lambda table: table.name)
 
 
 def _named(chain: str, known: list[str]) -> str:
@@ -111,7 +120,7 @@ def _for_own_family(rule_set: RuleSet, program: Program, other: RuleSet) -> Prog
 def _sides(
     name: str,
     rule_sets: tuple[RuleSet, RuleSet],
-    contents: list[Program] | list[Table],
+    contents: Sequence[Program | Table],
     packets: Formula,
     settings: Settings,
 ) -> tuple[Side, Side]:
@@ -123,6 +132,7 @@ def _sides(
     flags = _flags(*askings)
     if any(askings):
         rows = [unroll(content, _answering(names)) for content, names in zip(contents, flags, strict=True)]
+    rows[1].pool = rows[0].pool
     written = {target(step.write) for row in rows for step in row.steps if step.write}
     compared = [var for var, field in f.FIELDS.items() if var in written and (field.travels or var == f.CT_MARK)]
     finals = [{var: row.read(var) for var in compared} for row in rows]

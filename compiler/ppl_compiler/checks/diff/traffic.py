@@ -1,7 +1,7 @@
 """The traffic of a change, made short enough to read."""
 
 from ppl_compiler.model.differences import Change
-from ppl_compiler.model.fields import FIELDS, WELL_FORMED
+from ppl_compiler.model.fields import CT_MARK, FIELDS, MARK, WELL_FORMED
 from ppl_compiler.model.packets import PREFERRED
 from ppl_compiler.model.predicates import show_predicate
 from ppl_compiler.model.settings import Settings
@@ -84,6 +84,8 @@ def _as_boxes(formula: Formula) -> Formula:
 
     layout = Layout()
     layout.add(formula, WELL_FORMED)
+    if {MARK, CT_MARK} <= layout.variables:
+        layout.alike(MARK, CT_MARK)
     sets = Sets(layout, FIELDS, _DIAGRAM_NODES)
     try:
         return any_of(*boxes_of(sets, sets.of(formula), sets.of(WELL_FORMED), PREFERRED))

@@ -40,7 +40,7 @@ class _List:
     def keys(self) -> list[Hashable]:
         """Equal for verdicts that are the same on both sides, whatever is not modelled does."""
         return [
-            (v.outcome, frozenset(conjuncts(v.possible))) if v.sure == v.possible or v.step.unknown else object()
+            (v.outcome, frozenset(conjuncts(v.possible))) if v.sure is v.possible or v.step.unknown else object()
             for v in self.verdicts
         ]
 

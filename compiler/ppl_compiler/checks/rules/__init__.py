@@ -44,7 +44,7 @@ def check(rule_set: RuleSet, settings: Settings) -> Iterator[Result]:
             if settings.wants("removable-rule"):
                 yield from removable_rules(live.values(), dead)
         if not firewall and settings.wants("ambiguous-flows"):
-            yield from ambiguous_flows(ways)
+            yield from ambiguous_flows(rule_set, ways, settings)
         if settings.wants(*_ON_PAIRS):
             yield from classic_pairs(ways)
         if rule_set.hooks and settings.wants(*_ON_NAT):

@@ -47,7 +47,7 @@ def _unmatchable(way: Way, step: Step) -> Finding:
     assert step.rule and step.table
     name = step.rule.id
     if way.program is None or Space(TRUE, {}, way.deadline).find([possibly(step.rule.match)]) is None:
-        why, cause = "its matches contradict each other", ""
+        why, cause = "no packet can meet all of its matches", ""
         hint = "correct the match that is wrong, or delete the rule"
     else:
         why = f"no packet that enters {step.table.name} fits it"

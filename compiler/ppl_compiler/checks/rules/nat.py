@@ -11,6 +11,7 @@ from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import Hook, RuleSet, reachable_tables
 from ppl_solvers.formula import Formula, Point, all_of, variables
 
+_SOURCE = (f.SRC_IP, f.SRC_IP6, f.SRC_TYPE)
 _HOOKS: tuple[Hook, ...] = ("input", "forward")
 
 
@@ -26,6 +27,10 @@ def nat_bypasses(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iter
         box = forward.course.boxes[translation.position]
         denies = [(way, step) for way in untranslated for step in way.course.meeting(box) if step.decision == DENIES]
         named = [(way, deny) for way, deny in denies if line_of(deny) and names(way, deny.guard, f.DST_PORT)]
+        if names(forward, translation.guard, *_SOURCE):
+            # Where one deny guards both hooks, as kube-proxy's does, NAT for some sources only is a meant exception.
+            lines = [{line_of(deny) for way, deny in named if way is each} for each in untranslated]
+            named = [(way, deny) for way, deny in named if line_of(deny) not in lines[0] & lines[1]]
         line = line_of(translation)
         for way, deny in named:
             if (line, line_of(deny)) not in seen and (finding := _round(forward, translation, way, deny, True)):
@@ -81,7 +86,7 @@ def _round(forward: Way, translation: Step, plain: Way, deny: Step, named: bool)
             if (excluded := refuter(point)) is not None:
                 return excluded
         stop = next((s for s in course.fired(point) if s.decision == DENIES or s.unknown), None)
-        return stop and course.firing(stop)
+        return course.firing(stop) if stop else None
 
     wanted = [course.guard(translation), plain.course.guard(deny), OPENS, FROM_OUTSIDE, *plain.course.limits]
     point = forward.space.find(wanted, refute)

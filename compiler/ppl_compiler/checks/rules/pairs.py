@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from ppl_compiler.checks.rules.ways import Line, Way, line_of, subject_of
 from ppl_compiler.checks.rules.words import verb
 from ppl_compiler.encodings.steps import Step
-from ppl_compiler.model.findings import Finding
-from ppl_solvers.formula import Point, all_of, negate, surely
+from ppl_compiler.model.actions import Call, flatten
+from ppl_compiler.model.fields import FIELDS
+from ppl_compiler.model.findings import Finding, Witness
+from ppl_compiler.model.settings import Settings
+from ppl_compiler.model.tables import RuleSet
+from ppl_solvers.formula import Point, all_of, negate, surely, variables
 
 
 def _rivals(way: Way, tied: bool) -> Iterator[tuple[Step, Step]]:
@@ -22,28 +26,51 @@ def _rivals(way: Way, tied: bool) -> Iterator[tuple[Step, Step]]:
                     yield other, step
 
 
-def ambiguous_flows(ways: list[Way]) -> Iterator[Finding]:
+def ambiguous_flows(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iterator[Finding]:
+    """A tie in a later table counts only if the earlier tables can bring a packet to it."""
+    first_tables = {action.table for action in flatten(*rule_set.lists.values()) if isinstance(action, Call)}
+    later = []
     for way in ways:
-        seen: set[tuple[Line | None, Line | None]] = set()
-        for first, second in _rivals(way, tied=True):
-            assert first.rule and second.rule
-            # A tie that hangs on a match that is not modelled, such as two conjunctions, may never happen.
-            certain = [surely(first.rule.match), surely(second.rule.match)]
-            pair = line_of(first), line_of(second)
-            if pair not in seen and (point := way.find(first, second, also=certain)):
-                seen.add(pair)
-                yield _ambiguous(way, first, second, point)
+        for first, second, point in _ties(way):
+            if first.table in first_tables and variables(first.guard, second.guard) <= FIELDS.keys():
+                way.witness(point, first)
+                yield _ambiguous(way, first, second, way.witness(point, second))
+            else:
+                later.append((way, first, second, point))
+    if not later:
+        return
+    from ppl_compiler.checks.rules.pipeline import Pipelines, within_memory
+
+    with within_memory():
+        pipeline = Pipelines([rule_set], settings, by_rule=True)
+        for way, first, second, point in later:
+            assert first.rule and second.rule and first.table
+            if witness := pipeline.tie(first.rule, second.rule):
+                yield _ambiguous(way, first, second, witness)
+            elif variables(first.guard, second.guard) <= FIELDS.keys() and not pipeline.reaches(first.table.rules):
+                yield _ambiguous(way, first, second, way.witness(point, second))  # the file is an excerpt
 
 
-def _ambiguous(way: Way, first: Step, second: Step, point: Point) -> Finding:
+def _ties(way: Way) -> Iterator[tuple[Step, Step, Point]]:
+    seen: set[tuple[Line | None, Line | None]] = set()
+    for first, second in _rivals(way, tied=True):
+        assert first.rule and second.rule
+        # A tie that hangs on a match that is not modelled may never happen.
+        certain = [surely(first.rule.match), surely(second.rule.match)]
+        pair = line_of(first), line_of(second)
+        if pair not in seen and (point := way.find(first, second, also=certain)):
+            seen.add(pair)
+            yield first, second, point
+
+
+def _ambiguous(way: Way, first: Step, second: Step, witness: Witness) -> Finding:
     assert second.rule
     own, other = subject_of(second, "may win"), subject_of(first, "may win too, with other actions")
-    way.witness(point, first)
     return Finding(
         "ambiguous-flows",
         f"{own.id} and {other.id} overlap at priority {second.rule.priority} with different actions, so either may win",
         (own, other),
-        way.witness(point, second),
+        witness,
         "give them different priorities, or matches that do not overlap",
         cause=f"these flows tie with {other.id}",
         extents=lambda: [way.extent(all_of(first.guard, second.guard))],
