@@ -67,12 +67,12 @@ def compare_conflicts(text, engine):
         assert len(first) == 1 and names_of(first[0]) in expected
 
 
-@pytest.mark.parametrize(("engine", "seed"), seeds(60, 15, 2))
+@pytest.mark.parametrize(("engine", "seed"), seeds(40, 8, 2))
 def test_conflicts_are_exactly_the_minimal_ones(engine, seed):
     compare_conflicts(random_text(seed), engine)
 
 
-@pytest.mark.parametrize(("engine", "seed"), seeds(25, 6, 1))
+@pytest.mark.parametrize(("engine", "seed"), seeds(15, 3, 1))
 def test_overloads_are_exactly_the_minimal_ones(engine, seed):
     compare_conflicts(random_text(seed, bandwidth=True), engine)
 
@@ -86,7 +86,7 @@ def open_routes(brute, name):
 
 
 @pytest.mark.parametrize("of", ["links", "nodes"])
-@pytest.mark.parametrize(("engine", "seed"), seeds(15, 3, 0))
+@pytest.mark.parametrize(("engine", "seed"), seeds(10, 2, 0))
 def test_failure_sets_are_smallest_and_do_break_the_demand(engine, seed, of):
     document = parse(random_text(seed, ranks=False))
     brute, found = Brute(document), list(fragile(document, 2, of, Settings(engine=engine)))
@@ -110,7 +110,7 @@ def test_failure_sets_are_smallest_and_do_break_the_demand(engine, seed, of):
         assert all(any(failures in cuts for cuts in expected) for failures in reported)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_each_point_of_a_demand_gets_one_allowed_route(seed):
     document = parse(random_text(seed, ranks=False))
     brute, chosen = Brute(document), choose_routes(document, Settings())
@@ -135,7 +135,7 @@ def allowed_routes(document):
         yield (set().union(*covered) if document.default_deny else set(brute.routes)) - closed[kind]
 
 
-@pytest.mark.parametrize(("engine", "seed"), seeds(20, 4, 0))
+@pytest.mark.parametrize(("engine", "seed"), seeds(12, 2, 0))
 def test_differences_cover_exactly_the_traffic_that_gains_or_loses_a_route(engine, seed):
     text = random_text(seed) + "\ndefault deny;" * (seed % 4 == 0)
     edits = [

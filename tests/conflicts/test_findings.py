@@ -15,7 +15,7 @@ from tests.conflicts.documents import DIAMOND, findings, parse, results, summary
 THREE_WAY = (
     DIAMOND + "reach o {<a,*,d>} {*} {*} {permit}\nno_b o {b} {dst_port == 22} {*} {deny}\nno_c o {ac} {*} {*} {deny}\n"
 )
-SWITCH = "define flows s1 {\n actions=drop\n}\n"
+SWITCH = "define ports s1 {1, 2}; define flows s1 {\n actions=drop\n}\n"
 FIREWALL = "define firewall f {\n tcp any any any 22 deny\n}\n"
 HOSTS = "define host it 10.0.0.1 at s:1; define host guest 10.0.0.0/8 at s:2; define host db 10.0.0.9 at s:3;\n"
 CODES = (
@@ -121,3 +121,19 @@ def test_a_small_file_needs_no_solver():
     )
     count, *modules = subprocess.check_output([sys.executable, "-c", script, THREE_WAY], text=True).split()
     assert count == "1" and not {"z3", "pysat", "networkx"} & set(modules)
+
+
+def test_a_witness_comes_from_a_machine_and_not_from_its_network():
+    (conflict,) = findings(HOSTS + "p o {<guest,*,db>} {src_ip in 10.5.0.0/16} {*} {permit}\nq o {s} {*} {*} {deny}")
+    assert (conflict.witness.traffic["src_ip"], conflict.witness.traffic["dst_ip"]) == ("10.5.0.1", "10.0.0.9")
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        ("{<a,d>} {*} {*} {permit}", "the topology has none"),
+        ("{<a,*,d>} {*} {*} {permit, hopcount := 1}", "at most 1 link"),
+    ],
+)
+def test_an_unsatisfiable_policy_names_its_cause(policy, cause):
+    assert [finding.message.endswith(cause) for finding in findings(f"{DIAMOND} p o {policy}")] == [True]

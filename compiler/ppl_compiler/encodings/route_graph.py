@@ -80,9 +80,10 @@ class RouteGraph:
         self._wire(edge_ports)
         self.starts = range(len(self.names))
         self._add_detours()
-        self.before: list[set[int]] = [set() for _ in self.names]
+        self.arcs_into: list[list[Arc]] = [[] for _ in self.names]
         for arc in self.all_arcs():
-            self.before[arc.head].add(arc.tail)
+            self.arcs_into[arc.head].append(arc)
+        self._before = [{arc.tail for arc in arcs} for arcs in self.arcs_into]
         self._distances: dict[frozenset[int], bytearray] = {}
         self._around: dict[frozenset[str], frozenset[int]] = {}
 
@@ -153,7 +154,7 @@ class RouteGraph:
             while frontier and steps < 255:
                 for vertex in frontier:
                     distances[vertex] = steps
-                frontier = set().union(*map(self.before.__getitem__, frontier)) - seen
+                frontier = set().union(*map(self._before.__getitem__, frontier)) - seen
                 seen |= frontier
                 steps += 1
         return self._distances[targets]

@@ -1,6 +1,6 @@
 """Finds a route that escapes some bans by graph search, or proves that there is none, where either is easy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count
 from operator import le
@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ppl_compiler.encodings.route_graph import Arc, Ban, Ends, Limit, Route, RouteGraph
 from ppl_solvers.budget import Undecided
 
-_LABELS_BEFORE_CUT_TEST = 30
 _LABELS, _LABELS_PER_VERTEX = 5000, 100
 
 
@@ -25,10 +24,17 @@ class _Label(NamedTuple):
 def search_route(graph: RouteGraph, ends: Ends, bans: Sequence[Ban]) -> Route | None:
     """Raises `Undecided` where the question needs a solver.
 
-    Keeping one path per vertex and state finds most routes. When it finds none, the search is over walks, which may
-    repeat nodes: if there is none, there is no route. A node that a walk repeats may not be repeated in the next round.
+    A shortest path or a cut settles most questions, and keeping one path per vertex and state finds most other routes.
+    After that the search is over walks, which may repeat nodes: if there is none, there is no route. A node that a walk
+    repeats may not be repeated in the next round.
     """
     search = _Search(graph, ends, bans)
+    if ends.sources and ends.targets and ends.targets.isdisjoint(ends.sources):
+        route = search.shortest(ends.sources, ends.targets)
+        if route is None or (
+            graph.is_route(route) and not any(graph.is_banned(route, ban) for ban in bans if ban.tests)
+        ):
+            return route
     route = search.run(None)
     if route or not search.lossy:
         return route
@@ -75,7 +81,7 @@ class _Search:
                 earlier.append((sums, side))
             return True
 
-        for spent, (label, push) in enumerate(self._best_first()):
+        for label, push in self._best_first():
             vertex, arcs, used, states, leg = label
             if arcs:
                 if (targets is None or vertex in targets) and self._escapes(states) and _is_long_enough(arcs):
@@ -85,9 +91,6 @@ class _Search:
             self._budget -= 1
             if self._budget < 0:
                 raise Undecided("the search for a route grew too large")
-            if spent == _LABELS_BEFORE_CUT_TEST and once is None and self._is_cut():
-                self.lossy = False
-                return None
             spoiled = used if once is None or not arcs else used & once | 1 << graph.resources[arcs[-1].tail]
             for arc in graph.arcs[vertex]:
                 if arc.head in self.closed or arc.way in self.closed_ways:
@@ -139,24 +142,33 @@ class _Search:
             )
         return self._doomed[states]
 
-    def _is_cut(self) -> bool:
-        """Whether the closed nodes and links alone part the ends."""
-        sources, targets = self.ends
-        if sources is None or targets is None or not (self.closed or self.closed_ways):
-            return False
-        graph, before = self.graph, self.graph.before
-        if self.closed_ways:
-            before = list(before)
-            links = (graph.topology.links[way >> 1] for way in self.closed_ways)
-            for head in graph.vertices(place.node for link in links for place in (link.a, link.b)):
-                arcs = (arc for tail in before[head] for arc in graph.arcs[tail] if arc.head == head)
-                before[head] = {arc.tail for arc in arcs if arc.way not in self.closed_ways}
-        frontier = set(targets - self.closed)
-        seen = frontier | self.closed
-        while frontier and frontier.isdisjoint(sources):
-            frontier = set().union(*map(before.__getitem__, frontier)) - seen
-            seen |= frontier
-        return not frontier
+    def shortest(self, sources: Iterable[int], targets: Iterable[int]) -> Route | None:
+        """Breadth first from both ends, heeding only closed nodes and links. None means that these part the ends."""
+        graph, closed, closed_ways = self.graph, self.closed, self.closed_ways
+        ahead, behind = trees = [
+            dict[int, Arc | None].fromkeys(v for v in end if v not in closed) for end in (sources, targets)
+        ]
+        frontiers = [list(ahead), list(behind)]
+        while all(frontiers):
+            back = len(frontiers[1]) < len(frontiers[0])
+            tree, other, reached = trees[back], trees[not back], []
+            for vertex in frontiers[back]:
+                for arc in (graph.arcs_into if back else graph.arcs)[vertex]:
+                    far = arc.tail if back else arc.head
+                    if far in tree or far in closed or arc.way in closed_ways:
+                        continue
+                    if far in other:
+                        arcs = [arc]
+                        while earlier := ahead[arcs[0].tail]:
+                            arcs.insert(0, earlier)
+                        while later := behind[arcs[-1].head]:
+                            arcs.append(later)
+                        return tuple(arcs)
+                    if far not in graph.terminals:
+                        tree[far] = arc
+                        reached.append(far)
+            frontiers[back] = reached
+        return None
 
 
 def _is_long_enough(arcs: Route) -> bool:

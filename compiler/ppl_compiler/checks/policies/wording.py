@@ -10,6 +10,7 @@ from ppl_compiler.checks.policies.conflicts import Closure, loser
 from ppl_compiler.checks.policies.questions import Network, Question
 from ppl_compiler.checks.policies.restrictions import clashing_value, limits, touched
 from ppl_compiler.encodings.route_graph import Ban, Route
+from ppl_compiler.model.fields import DST_IP, DST_IP6, SRC_IP, SRC_IP6
 from ppl_compiler.model.findings import Extent, Finding, Subject, Witness
 from ppl_compiler.model.packets import PREFERRED
 from ppl_compiler.model.policies import Nodes, OverLink, Policy
@@ -34,7 +35,12 @@ def witness(network: Network, traffic: Formula, named_by: Formula | None = None)
     """A point of the traffic that a person would send, replayed on its formula."""
     vocabulary = network.document.vocabulary
     point = network.points.preferred(traffic, PREFERRED)
-    assert point is not None and holds(all_of(traffic, vocabulary.universe), point)
+    whole = all_of(traffic, vocabulary.universe)
+    assert point is not None and holds(whole, point)
+    for var in (SRC_IP, DST_IP, SRC_IP6, DST_IP6):
+        # The first address of a prefix names the network, and no machine.
+        if not point[var] & 0xFF and holds(whole, next_address := {**point, var: point[var] + 1}):
+            point = next_address
     return Witness(vocabulary.show(point, variables(named_by or traffic)))
 
 
@@ -160,7 +166,7 @@ def _closure(network: Network, conflict: Closure) -> Finding:
 def _impossibility(question: Question) -> tuple[str, str]:
     """Why a policy cannot be met even by itself, and what to do."""
     policy, pattern = question.demand.policy, question.demand.pattern
-    if isinstance(question.route(0), int):
+    if not question.router.routes:
         return "the topology has none", no_route_hint(question.network, pattern.items)
     if policy.deny:
         return "it also denies them all", "keep either the deny or the rest of its actions"
