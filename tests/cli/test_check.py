@@ -86,7 +86,7 @@ def test_a_folder_means_our_files_each_once(write, findings):
     for name in ("net/bound.txt", "alone.txt", "README.md", ".hidden/rules.txt"):
         write(name, SHADOWED)
     write("notes.txt", "Nothing of ours.\n")
-    write("LICENSE", "The licensor of the work will not\nassert any of the rights that the law gives.\n")
+    write("LICENSE", "Files: src/*\nThe licensor of the work will not\nassert any of the rights that the law gives.\n")
     write("image.bin", "\0" + SHADOWED)
     found = findings(".", "alone.txt")
     assert [(Path(file).name, line) for _, file, line in found] == [("alone.txt", 2), ("bound.txt", 2)]

@@ -95,7 +95,11 @@ def _is_ours(path: str) -> bool:
 
 def _is_prose(text: str) -> bool:
     """A sentence can start like a rule. But outside comments, rules hardly ever say "the"."""
-    words = re.sub(r'(?s:/\*.*?(?:\*/|\Z))|"[^"\n]*"|(?:#|//|!|\bremark\b|\bdescription\b).*', "", text).lower().split()
+    words = (
+        re.sub(r'(?s:(?<!\S)/\*.*?(?:\*/|\Z))|"[^"\n]*"|(?:#|//|!|\bremark\b|\bdescription\b).*', "", text)
+        .lower()
+        .split()
+    )
     return words.count("the") >= max(3, len(words) // 60)
 
 
