@@ -9,6 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from heapq import merge
 from itertools import chain, groupby
 from typing import TypeAlias
@@ -44,7 +45,7 @@ def bounds(formula: Formula, depth: int = 3) -> Box:
         elif type(part) is And and depth:
             inner = bounds(part, depth - 1)
         elif type(part) is Or and part.operands and depth:
-            inner = _around([bounds(operand, depth - 1) for operand in part.operands])
+            inner = _around(part, depth - 1).copy()
         else:
             continue
         box = common(box, inner) if box else inner
@@ -62,7 +63,9 @@ def _masked_bounds(atom: Masked) -> Box:
     return box
 
 
-def _around(boxes: list[Box]) -> Box:
+@lru_cache(maxsize=256)  # the guard of a jump is part of each guard in its chain
+def _around(options: Or, depth: int) -> Box:
+    boxes = [bounds(option, depth) for option in options.operands]
     shared = [var for var in boxes[0] if all(var in box for box in boxes)]
     return {var: (min(box[var][0] for box in boxes), max(box[var][1] for box in boxes)) for var in shared}
 

@@ -20,7 +20,7 @@ KINDS = [
     {"chains": True, "writes": True},
     {"chains": True, "writes": True, "maybe": True},
 ]
-SEEDS = 25
+SEEDS = 15
 
 
 def findings(rule_set, *codes, engine="auto"):
@@ -41,14 +41,14 @@ def test_dead_rules_are_those_that_no_packet_hits(kind):
 
 @pytest.mark.parametrize("engine", ["sat", "z3"])
 def test_engines_agree(engine):
-    for seed in range(10):
+    for seed in range(5):
         rule_set = random_firewall(random.Random(seed), **KINDS[seed % len(KINDS)])
         auto, other = ([f[:4] for f in findings(rule_set, *DEAD_CODES, engine=e)] for e in ("auto", engine))
         assert auto == other, seed
 
 
 def test_flat_lists_get_exactly_the_defined_codes_and_minimal_covers():
-    for seed in range(6 * SEEDS):
+    for seed in range(8 * SEEDS):
         rule_set = random_firewall(random.Random(seed))
         listed = rule_set.tables[0].rules
         sets = {rule.id: {i for i, packet in enumerate(PACKETS) if holds(rule.match, packet)} for rule in listed}

@@ -14,11 +14,13 @@ from ppl_solvers.formula import (
     Atom,
     Formula,
     In,
+    Masked,
     Not,
     Or,
     Var,
     all_of,
     any_of,
+    atoms,
     negate,
     possibly,
     rewrite,
@@ -28,7 +30,7 @@ from ppl_solvers.ranges import Ranges, intersect
 from ppl_solvers.search import Space
 
 _PRUNED_UP_TO = 30
-_READABLE_DEPTH = 5
+_READABLE_DEPTH, _PRINTABLE_DEPTH = 5, 10
 _DIAGRAM_NODES = 2**22
 
 
@@ -43,7 +45,8 @@ def described(change: Change, expected: Formula | None, vocabulary: Vocabulary |
 
 def shortened(formula: Formula, settings: Settings) -> Formula:
     """The same packets: ranges first, then exceptions without what the ranges or other exceptions already say."""
-    if _deeper(formula, _READABLE_DEPTH):
+    # A diagram that compares two marks bit by bit would be far larger than the formula.
+    if _deeper(formula, _READABLE_DEPTH) and not (_compares_marks(formula) and not _deeper(formula, _PRINTABLE_DEPTH)):
         return _as_boxes(formula)
     known: dict[Var, Ranges] = {}
 
@@ -70,6 +73,11 @@ def shortened(formula: Formula, settings: Settings) -> Formula:
     return all_of(*ranges, *rest)
 
 
+def _compares_marks(formula: Formula) -> bool:
+    bits = {(atom.var, atom.mask) for atom in atoms(formula) if type(atom) is Masked}
+    return sum((MARK, mask) in bits for var, mask in bits if var == CT_MARK) > 8
+
+
 def _deeper(formula: Formula, depth: int) -> bool:
     if type(formula) is Not:
         return _deeper(formula.operand, depth)
@@ -84,8 +92,6 @@ def _as_boxes(formula: Formula) -> Formula:
 
     layout = Layout()
     layout.add(formula, WELL_FORMED)
-    if {MARK, CT_MARK} <= layout.variables:
-        layout.alike(MARK, CT_MARK)
     sets = Sets(layout, FIELDS, _DIAGRAM_NODES)
     try:
         return any_of(*boxes_of(sets, sets.of(formula), sets.of(WELL_FORMED), PREFERRED))

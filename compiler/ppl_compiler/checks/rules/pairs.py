@@ -7,10 +7,14 @@ from ppl_compiler.checks.rules.words import verb
 from ppl_compiler.encodings.steps import Step
 from ppl_compiler.model.actions import Call, flatten
 from ppl_compiler.model.fields import FIELDS
-from ppl_compiler.model.findings import Finding, Witness
+from ppl_compiler.model.findings import Finding, Result, Unchecked, Witness
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import RuleSet
+from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import Point, all_of, negate, surely, variables
+
+_LOOKUPS = 150
+"""Table lookups to spend on following a pipeline, besides one for each flow."""
 
 
 def _rivals(way: Way, tied: bool) -> Iterator[tuple[Step, Step]]:
@@ -26,7 +30,7 @@ def _rivals(way: Way, tied: bool) -> Iterator[tuple[Step, Step]]:
                     yield other, step
 
 
-def ambiguous_flows(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iterator[Finding]:
+def ambiguous_flows(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iterator[Result]:
     """A tie in a later table counts only if the earlier tables can bring a packet to it."""
     first_tables = {action.table for action in flatten(*rule_set.lists.values()) if isinstance(action, Call)}
     later = []
@@ -37,18 +41,30 @@ def ambiguous_flows(rule_set: RuleSet, ways: list[Way], settings: Settings) -> I
                 yield _ambiguous(way, first, second, way.witness(point, second))
             else:
                 later.append((way, first, second, point))
-    if not later:
-        return
-    from ppl_compiler.checks.rules.pipeline import Pipelines, within_memory
+    if later:
+        yield from _reached_ties(rule_set, later, settings)
 
-    with within_memory():
-        pipeline = Pipelines([rule_set], settings, by_rule=True)
-        for way, first, second, point in later:
-            assert first.rule and second.rule and first.table
-            if witness := pipeline.tie(first.rule, second.rule):
-                yield _ambiguous(way, first, second, witness)
-            elif variables(first.guard, second.guard) <= FIELDS.keys() and not pipeline.reaches(first.table.rules):
-                yield _ambiguous(way, first, second, way.witness(point, second))  # the file is an excerpt
+
+def _reached_ties(rule_set: RuleSet, ties: list[tuple[Way, Step, Step, Point]], settings: Settings) -> Iterator[Result]:
+    from ppl_compiler.checks.rules.pipeline import Effort, Pipelines, within_memory
+
+    effort = Effort(settings.deadline, _LOOKUPS + sum(len(table.rules) for table in rule_set.tables))
+    try:
+        with within_memory():
+            pipeline = Pipelines([rule_set], settings._replace(deadline=effort), by_rule=True)
+    except Undecided:
+        settings.deadline.check()
+        pipeline = None
+    for way, first, second, point in ties:
+        assert first.rule and second.rule and first.table
+        if pipeline and (witness := pipeline.tie(first.rule, second.rule)):
+            yield _ambiguous(way, first, second, witness)
+        elif variables(first.guard, second.guard) <= FIELDS.keys():
+            if not pipeline or not pipeline.reaches(first.table.rules):  # as in an excerpt
+                yield _ambiguous(way, first, second, way.witness(point, second))
+        elif not pipeline:
+            reason = "whether earlier tables can set its registers so that it ties with another flow"
+            yield Unchecked(subject_of(second, ""), reason)
 
 
 def _ties(way: Way) -> Iterator[tuple[Step, Step, Point]]:

@@ -12,9 +12,11 @@ from ppl_compiler.model.packets import PREFERRED, show_packet
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.survey import Survey
 from ppl_compiler.model.tables import Rule, RuleSet
-from ppl_solvers.budget import Undecided
+from ppl_solvers.budget import Deadline, Undecided
 from ppl_solvers.formula import Point
 from ppl_solvers.sets import Set
+
+_INTRICATE = "the pipeline of flow tables is too intricate to follow"
 
 
 class Pipelines:
@@ -63,9 +65,22 @@ class Pipelines:
         return None
 
 
+class Effort(Deadline):
+    """A deadline that also runs out after so many looks at it, and so gives the same answer on any machine."""
+
+    def __init__(self, deadline: Deadline, looks: int) -> None:
+        self._deadline, self._looks = deadline, looks
+
+    def remaining(self) -> float:
+        self._looks -= 1
+        if self._looks < 0:
+            raise Undecided(_INTRICATE)
+        return self._deadline.remaining()
+
+
 @contextmanager
 def within_memory() -> Iterator[None]:
     try:
         yield
     except MemoryError:
-        raise Undecided("the pipeline of flow tables is too intricate to follow") from None
+        raise Undecided(_INTRICATE) from None
