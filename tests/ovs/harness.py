@@ -3,11 +3,13 @@
 Never trace a `ct(table=N)` flow that recirculates to itself: ovs-vswitchd then grows without end.
 """
 
+import ctypes
 import json
 import os
 import re
 import resource
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -22,6 +24,7 @@ from ppl_compiler.model.values import show_value
 SEARCH_PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
 QUIET = ("-vconsole:off", "-vsyslog:off", "--pidfile", "--log-file")
 MEMORY_CAP, CPU_CAP = 2_000_000_000, 900
+PR_SET_PDEATHSIG = 1
 OBSERVED = f.SRC_IP, f.DST_IP, f.SRC_PORT, f.DST_PORT, f.TTL, f.ETH_DST, f.VLAN_TCI
 _DATAPATH_FIELDS = {
     ("ipv4", "src"): f.SRC_IP, ("ipv4", "dst"): f.DST_IP, ("ipv4", "ttl"): f.TTL, ("eth", "dst"): f.ETH_DST,
@@ -43,6 +46,7 @@ def observed(packet):
 
 
 def _cap():
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)  # a killed test leaves no daemon behind
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_CAP, CPU_CAP))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -141,7 +145,7 @@ class OpenVSwitch:
         """`ofproto/trace` of a TCP, UDP or ICMP packet over IPv4. Copies to the bridges' own ports are left out."""
         protocol = {f.TCP: "tcp", f.UDP: "udp", f.ICMP: "icmp"}[packet[f.PROTOCOL]]
         names = {"dl_src": f.ETH_SRC, "dl_dst": f.ETH_DST, "vlan_tci": f.VLAN_TCI, "pkt_mark": f.MARK}
-        names |= {"nw_src": f.SRC_IP, "nw_dst": f.DST_IP, "nw_ttl": f.TTL}
+        names |= {"nw_src": f.SRC_IP, "nw_dst": f.DST_IP, "nw_ttl": f.TTL, "nw_ecn": f.ECN}
         if protocol == "icmp":
             names |= {"icmp_type": f.ICMP_TYPE, "icmp_code": f.ICMP_CODE}
         else:

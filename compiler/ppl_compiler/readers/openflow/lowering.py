@@ -63,6 +63,7 @@ class Lowering:
         self.tables: dict[TableId, Table] = {}
         self.group_tables = {id: Table(f"group {id}", "priority") for id in groups}
         self.action_set = ActionSet()
+        self._stages: dict[TableId, Table] = {}
 
     def table(self, id: TableId) -> Table:
         if id not in self.tables:
@@ -78,7 +79,11 @@ class Lowering:
         return note_tags + self.pipeline(self.start)
 
     def pipeline(self, table: TableId) -> Program:
-        return Call(self.table(table), stage=self.features.exits), *self.epilogue()
+        program = Call(self.table(table)), *self.epilogue()
+        if not self.features.exits:
+            return program
+        # Whatever ovs-actions(7) says, the switch skips the action set after `exit`.
+        return (Call(self._stages.setdefault(table, Table("pipeline", "priority", program)), stage=True),)
 
     def epilogue(self) -> Program:
         """What the pipeline ends with, and each clone too."""
