@@ -40,11 +40,12 @@ class Course:
         starting: dict[int, list[Version]] = {0: []}
         for version in unrolled.versions:
             starting.setdefault(version.position, []).append(version)
-        self._stretches = [
+        self._stretches = stretches = [
             (start, stop, starting[start], OverlapIndex(self.boxes, range(start, stop)))
             for start, stop in zip(starting, [*list(starting)[1:], len(steps)], strict=True)
         ]
         """Between two versions all guards can be looked up at once."""
+        self.index = None if self.versions else stretches[0][-1]
         self._skips: dict[int, list[int]] = {}
         """The steps that skip to each position."""
         self._landings: list[tuple[int, ...]] = []
@@ -69,7 +70,7 @@ class Course:
     ) -> Iterator[tuple[Step, bool]]:
         """Each step whose guard the point meets, and whether it fires.
 
-        On the way to a goal, other steps that neither skip nor write are left out.
+        On the way to a goal, other steps that only lead on are left out.
         """
         steps, resume = self.steps, 0
         values = dict(point) if self.versions else point
@@ -83,7 +84,7 @@ class Course:
                 values[var] = value  # type: ignore[index]
             for position in index.at(values):
                 step = steps[position]
-                if goal and step.until == position + 1 and step is not goal and not step.write:
+                if goal and step.decision is None and step is not goal and step.only_leads_on:
                     continue
                 if _meets(step.guard, values) and step not in without:
                     fires = position >= resume
@@ -94,7 +95,8 @@ class Course:
                     yield step, fires
 
     def fired(self, point: Point, without: Container[Step] = ()) -> Iterator[Step]:
-        return (step for step, fires in self.matches(point, without) if fires)
+        """The steps that fire, less those that only lead on."""
+        return (step for step, fires in self.matches(point, without, self.steps[-1]) if fires)
 
     def arrives(self, point: Point, goal: Step, without: Container[Step] = ()) -> bool:
         """Whether the goal fires, or among flows ties with the one that does."""

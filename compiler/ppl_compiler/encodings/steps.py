@@ -33,6 +33,7 @@ from ppl_solvers.formula import (
     within,
 )
 from ppl_solvers.overlap import bounds
+from ppl_solvers.ranges import intersect
 
 MAX_STEPS = 3_000_000
 MAX_DEPTH = 128
@@ -62,6 +63,11 @@ class Step:
         """Whether this is where its rule's match is tested."""
         self.decision: Program | None = None
         self.write: Write | None = None
+
+    @property
+    def only_leads_on(self) -> bool:
+        """Whether it is just the test of a rule, such as a jump, whose actions are steps of their own."""
+        return self.tests and self.decision is None and self.rule is not None and bool(self.rule.actions)
 
     @property
     def unknown(self) -> bool:
@@ -290,7 +296,7 @@ class Unrolling:
         if place.depth > MAX_DEPTH:
             raise Undecided(f"{table.name} is called more than {MAX_DEPTH} deep")
         body, whole = Scope(), Scope()
-        guard, depth = place.guard, place.depth + 1
+        guard, depth = _compact(place.guard), place.depth + 1
         for rule in in_order(table):
             match = self.test(rule.match, rule)
             here = _Place(match if guard is TRUE else all_of(guard, match), rule, table, body, place.stage, depth)
@@ -320,6 +326,17 @@ class _Everything(set[Var]):
 
 _NOWHERE = Scope()
 _ANY_MARKS: Program = tuple(a.Pick(mark, ((0, mark.top),)) for mark in (f.MARK, f.CT_MARK))
+
+
+def _compact(guard: Formula) -> Formula:
+    """With one test for each variable, so that a guard does not grow with the depth of its chain."""
+    parts: dict[Var | int, Formula] = {}
+    for index, part in enumerate(conjuncts(guard)):
+        if type(part) is In and isinstance(known := parts.get(part.var), In):
+            parts[part.var] = within(part.var, intersect(known.ranges, part.ranges))
+        else:
+            parts[part.var if type(part) is In and part.var not in parts else index] = part
+    return all_of(*parts.values())
 
 
 def in_order(table: Table) -> list[Rule]:

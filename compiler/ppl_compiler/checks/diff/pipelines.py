@@ -3,21 +3,26 @@
 from collections.abc import Iterator
 
 from ppl_compiler.checks.diff.changes import direction_of, in_words
-from ppl_compiler.checks.rules.pipeline import Pipelines, within_memory
+from ppl_compiler.checks.rules.pipeline import follow, within_memory
 from ppl_compiler.model.differences import Change
 from ppl_compiler.model.evaluate import Exit
 from ppl_compiler.model.findings import Subject
 from ppl_compiler.model.packets import PREFERRED
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import Rule, RuleSet
+from ppl_solvers.budget import Undecided
 from ppl_solvers.describe import boxes_of
 from ppl_solvers.formula import any_of
 
 
 def pipeline_changes(old: RuleSet, new: RuleSet, by_table: list[Change], settings: Settings) -> Iterator[Change]:
     """`by_table` are the differences of each table by itself, which may lie behind an action that is not modelled."""
+    pipelines = follow([old, new], settings, by_rule=False)
+    if pipelines is None:
+        # Those that the evaluator confirmed are sure, but their traffic is that of their own table.
+        yield from by_table
+        raise Undecided("the pipelines are too intricate to follow, so they were compared table by table")
     with within_memory():
-        pipelines = Pipelines([old, new], settings, by_rule=False)
         sets = pipelines.sets
         before, after = (
             {fate: pipelines.for_some_choice(side, packets) for fate, packets in summary.fates.items()}

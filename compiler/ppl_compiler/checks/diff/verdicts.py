@@ -30,19 +30,25 @@ class _Verdict(NamedTuple):
 
 class _List:
     def __init__(self, side: Side) -> None:
-        self.verdicts, self.boxes = list[_Verdict](), list[Box]()
-        for step, outcome, formula in _deciders(side):
-            possible = side.possibly(formula)
-            self.verdicts.append(_Verdict(step, outcome, FALSE if step.unknown else side.surely(formula), possible))
-            self.boxes.append(side.way.course.boxes[step.position] if possible is step.guard else bounds(possible))
-        self.index = OverlapIndex(self.boxes, range(len(self.boxes)))
+        course = side.way.course
+        self.verdicts = {
+            step.position: _Verdict(step, outcome, FALSE if step.unknown else side.surely(taken), side.possibly(taken))
+            for step, outcome, taken in _deciders(side)
+        }
+        self.boxes = course.boxes
+        if course.index is None:
+            self.boxes = [bounds(course.guard(s)) if s.position in self.verdicts else {} for s in course.steps]
+        self._index = course.index or OverlapIndex(self.boxes, list(self.verdicts))
 
-    def keys(self) -> list[Hashable]:
+    def meeting(self, box: Box, stop: int) -> Iterator[int]:
+        return (position for position in self._index.meeting(box, 0, stop) if position in self.verdicts)
+
+    def keys(self) -> dict[int, Hashable]:
         """Equal for verdicts that are the same on both sides, whatever is not modelled does."""
-        return [
-            (v.outcome, frozenset(conjuncts(v.possible))) if v.sure is v.possible or v.step.unknown else object()
-            for v in self.verdicts
-        ]
+        return {
+            position: (outcome, frozenset(conjuncts(possible))) if sure is possible or step.unknown else object()
+            for position, (step, outcome, sure, possible) in self.verdicts.items()
+        }
 
     def taking(self, earlier: int, goal: int, sure: bool) -> Formula:
         """What an earlier verdict keeps from the goal: for a sure change, all that it might decide otherwise."""
@@ -50,16 +56,16 @@ class _List:
         return verdict.possible if sure and verdict.outcome != self.verdicts[goal].outcome else verdict.sure
 
     def refute(self, point: Point, goal: int, sure: bool) -> Formula | None:
-        for earlier in self.index.at(point):
+        for earlier in self._index.at(point):
             if earlier >= goal:
                 break
-            if true_at(taken := self.taking(earlier, goal, sure), point):
+            if earlier in self.verdicts and true_at(taken := self.taking(earlier, goal, sure), point):
                 return taken
         return None
 
     def rivals(self, box: Box, outcome: str) -> Iterator[int]:
         """The verdicts that may give another outcome somewhere in the box."""
-        for position in self.index.meeting(box, 0, len(self.boxes)):
+        for position in self.meeting(box, len(self.boxes)):
             if self.verdicts[position].outcome != outcome:
                 yield position
             if encloses(self.verdicts[position].sure, box):
@@ -94,16 +100,16 @@ def verdict_changes(old: Side, new: Side, engine: Engine) -> Iterator[Change]:
     kept_after = set(kept.values())
     pairs = {
         (first, second)
-        for first, verdict in enumerate(before.verdicts)
+        for first, verdict in before.verdicts.items()
         if first not in kept
         for second in after.rivals(before.boxes[first], verdict.outcome)
     } | {
         (first, second)
-        for second, verdict in enumerate(after.verdicts)
+        for second, verdict in after.verdicts.items()
         if second not in kept_after
         for first in before.rivals(after.boxes[second], verdict.outcome)
     }
-    doubtful = any(verdict.sure is not verdict.possible for verdict in before.verdicts + after.verdicts)
+    doubtful = any(verdict.sure is not verdict.possible for row in (before, after) for verdict in row.verdicts.values())
     for first, second in sorted(pairs):
         goals = (before, first), (after, second)
         sure = _search(old, goals, True, engine)
@@ -130,24 +136,24 @@ def _search(
         return None
     box = common(*(row.boxes[goal] for row, goal in goals))
     earlier = dict.fromkeys(
-        row.taking(position, goal, sure) for row, goal in goals for position in row.index.meeting(box, 0, goal)
+        row.taking(position, goal, sure) for row, goal in goals for position in row.meeting(box, goal)
     )
     return point, all_of(*own, *map(negate, earlier))
 
 
-def _in_both(old: list[Hashable], new: list[Hashable]) -> dict[int, int]:
+def _in_both(old: dict[int, Hashable], new: dict[int, Hashable]) -> dict[int, int]:
     """Positions of a long common subsequence, by patience sorting."""
 
-    def numbered(keys: list[Hashable]) -> Iterator[tuple[Hashable, int]]:
+    def numbered(keys: dict[int, Hashable]) -> Iterator[tuple[int, Hashable]]:
         seen: Counter[Hashable] = Counter()
-        for key in keys:
+        for position, key in keys.items():
             seen[key] += 1
-            yield key, seen[key]
+            yield position, (key, seen[key])
 
-    places = {key: place for place, key in enumerate(numbered(new))}
+    places = {key: place for place, key in numbered(new)}
     tops: list[int] = []
     below: dict[int, tuple[int, int | None]] = {}
-    for position, key in enumerate(numbered(old)):
+    for position, key in numbered(old):
         if (place := places.get(key)) is not None:
             pile = bisect_left(tops, place)
             below[place] = position, tops[pile - 1] if pile else None

@@ -10,11 +10,7 @@ from ppl_compiler.model.fields import FIELDS
 from ppl_compiler.model.findings import Finding, Result, Unchecked, Witness
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import RuleSet
-from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import Point, all_of, negate, surely, variables
-
-_LOOKUPS = 150
-"""Table lookups to spend on following a pipeline, besides one for each flow."""
 
 
 def _rivals(way: Way, tied: bool) -> Iterator[tuple[Step, Step]]:
@@ -46,15 +42,9 @@ def ambiguous_flows(rule_set: RuleSet, ways: list[Way], settings: Settings) -> I
 
 
 def _reached_ties(rule_set: RuleSet, ties: list[tuple[Way, Step, Step, Point]], settings: Settings) -> Iterator[Result]:
-    from ppl_compiler.checks.rules.pipeline import Effort, Pipelines, within_memory
+    from ppl_compiler.checks.rules.pipeline import follow
 
-    effort = Effort(settings.deadline, _LOOKUPS + sum(len(table.rules) for table in rule_set.tables))
-    try:
-        with within_memory():
-            pipeline = Pipelines([rule_set], settings._replace(deadline=effort), by_rule=True)
-    except Undecided:
-        settings.deadline.check()
-        pipeline = None
+    pipeline = follow([rule_set], settings, by_rule=True)
     for way, first, second, point in ties:
         assert first.rule and second.rule and first.table
         if pipeline and (witness := pipeline.tie(first.rule, second.rule)):

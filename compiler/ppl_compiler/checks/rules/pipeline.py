@@ -16,6 +16,7 @@ from ppl_solvers.budget import Deadline, Undecided
 from ppl_solvers.formula import Point
 from ppl_solvers.sets import Set
 
+_LOOKUPS = 150
 _INTRICATE = "the pipeline of flow tables is too intricate to follow"
 
 
@@ -65,7 +66,7 @@ class Pipelines:
         return None
 
 
-class Effort(Deadline):
+class _Effort(Deadline):
     """A deadline that also runs out after so many looks at it, and so gives the same answer on any machine."""
 
     def __init__(self, deadline: Deadline, looks: int) -> None:
@@ -76,6 +77,17 @@ class Effort(Deadline):
         if self._looks < 0:
             raise Undecided(_INTRICATE)
         return self._deadline.remaining()
+
+
+def follow(rule_sets: Sequence[RuleSet], settings: Settings, by_rule: bool) -> Pipelines | None:
+    """None where that takes more table lookups than a few, and one for each flow."""
+    lookups = sum(_LOOKUPS + sum(len(table.rules) for table in rule_set.tables) for rule_set in rule_sets)
+    try:
+        with within_memory():
+            return Pipelines(rule_sets, settings._replace(deadline=_Effort(settings.deadline, lookups)), by_rule)
+    except Undecided:
+        settings.deadline.check()
+        return None
 
 
 @contextmanager
