@@ -39,6 +39,7 @@ class Pipelines:
 
     def example(self, packets: Set) -> Point:
         point = self.sets.example(packets, PREFERRED | {IN_PORT: ((1, 0xFEFF), *PREFERRED[IN_PORT])})
+        assert point is not None
         return {var: value for var, value in point.items() if var in FIELDS}
 
     def runs(self, side: int, packet: Point) -> list[tuple[Exit, ...]]:
