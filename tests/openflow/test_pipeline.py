@@ -80,6 +80,15 @@ def test_a_learned_flow_may_or_may_not_be_there():
     assert ways(flows) == [["2"], ["3"]]
 
 
+@pytest.mark.parametrize(
+    "flow", ["ip,nw_dst={} actions=2", "tcp,nw_dst={},tp_dst=22,actions=2", "arp,nw_dst={} actions=2"]
+)
+def test_lines_that_differ_only_in_their_destination_read_as_they_do_alone(flow):
+    lines = [flow.format(text) for text in ("1.0.0.0/8", "2.2.2.9/24", "3.3.3.3", "0.0.0.0/0", "4.0.0.4/255.0.0.255")]
+    together = [rule.match for rule in read("\n".join(lines)).tables[0].rules]
+    assert together == [read(line).tables[0].rules[0].match for line in lines]
+
+
 def test_clauses_are_no_rules():
     flows = "ip,actions=conjunction(1,1/2)\ntcp,actions=conjunction(1,2/2)\nconj_id=1,actions=2"
     assert [rule.id for rule in read(flows).tables[0].rules] == ["s1:3"]

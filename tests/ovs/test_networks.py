@@ -16,6 +16,8 @@ from tests.ovs.harness import OpenVSwitch, observed
 from tests.ovs.networks import random_network, random_packet
 
 pytestmark = pytest.mark.devices
+LOOPS_PER_NETWORK = 5
+"""Open vSwitch can take half a second over one looping packet."""
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +32,16 @@ def install(ovs, network):
         ovs.load(name, text, network.version)
 
 
+def until_a_loop(traces):
+    """All the traces, or None if one loops."""
+    ended = []
+    for trace in traces:
+        if trace.outcome == "loop":
+            return None
+        ended.append(trace)
+    return ended
+
+
 def test_traces_agree_on_ten_thousand_packets(ovs):
     delivered = crossed = loops = 0
     for seed in range(25):
@@ -37,21 +49,24 @@ def test_traces_agree_on_ten_thousand_packets(ovs):
         network = random_network(rng)
         install(ovs, network)
         tracer = Tracer(Network(readers.read(Source("network.ppl", network.ppl(hosts=False)))))
-        for _ in range(400):
+        compared = looped = 0
+        while compared < 400:
             (switch, port), packet = rng.choice(network.edges), random_packet(rng)
-            real = ovs.trace(switch, port, packet)
-            traces = tracer.traces(start_at(Place(switch, str(port)), packet))
-            if real.loops:
-                loops += 1
-                assert any(trace.outcome == "loop" for trace in traces), f"seed {seed}\n{real.text[:5000]}"
+            traces = until_a_loop(tracer.traces(start_at(Place(switch, str(port)), packet)))
+            if traces is None and looped == LOOPS_PER_NETWORK:
                 continue
-            traces = list(traces)
-            assert all(trace.outcome != "loop" for trace in traces), f"seed {seed}\n{real.text}"
+            real = ovs.trace(switch, port, packet)
+            assert real.loops == (traces is None), f"seed {seed}\n{real.text[:5000]}"
+            compared += 1
+            if real.loops:
+                looped += 1
+                loops += 1
+                continue
             ours = sorted((*trace.end, observed(trace.packet)) for trace in traces if trace.outcome == "delivered")
             assert ours == real.deliveries, f"seed {seed}\n{real.text}"
             delivered += len(ours)
             crossed += sum(node != switch for node, _, _ in ours)
-    assert delivered > 3000 and crossed > 500 and loops > 100
+    assert delivered > 3000 and crossed > 500 and loops > 20
 
 
 def test_every_loop_and_bypass_witness_replays(ovs, tmp_path):

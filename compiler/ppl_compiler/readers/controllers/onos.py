@@ -2,6 +2,7 @@
 
 import re
 
+from ppl_compiler.model.source import BadValue
 from ppl_compiler.model.values import parse_number
 from ppl_compiler.readers.controllers import spelling
 from ppl_compiler.readers.controllers.spelling import act, unmodelled
@@ -35,7 +36,7 @@ def flow(entry: Object) -> Flow | None:
     fields: dict[str, object] = {}
     others = []
     for criterion in entry.take("selector", Object, Object()).objects("criteria", []):
-        kind = criterion.take("type", str)
+        kind = criterion.parse("type", _kind)
         if pair := _field(kind, criterion):
             fields[pair[0]] = pair[1]
         else:
@@ -56,6 +57,12 @@ def group(entry: Object) -> Group:
     )
     id = entry.parse("id" if "id" in entry else "groupId", _group_id)
     return Group(id, entry.parse("type", spelling.group_type), tuple(buckets))
+
+
+def _kind(text: str) -> str:
+    if not re.fullmatch(r"\w+", text.strip(), re.ASCII):
+        raise BadValue(f"{text or 'nothing'} is not a type of ONOS", "write one such as OUTPUT or IPV4_DST")
+    return text.strip().upper()
 
 
 def _group_id(text: str) -> int:
@@ -93,7 +100,7 @@ def _treatment(entry: Object) -> Ops:
 
 
 def _instruction(item: Object) -> Ops:
-    kind = item.take("subtype" if "subtype" in item else "type", str)
+    kind = item.parse("subtype" if "subtype" in item else "type", _kind)
     match kind:
         case "OUTPUT":
             return act("output:{}", item.parse("port", _port))

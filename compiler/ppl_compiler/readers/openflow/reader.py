@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterator
 
+from ppl_compiler.model.fields import DST_IP
 from ppl_compiler.model.source import BadValue, Source, Span
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import parse_lines
-from ppl_compiler.readers.openflow.flows import Flow, Group
+from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Ops, TableId
 from ppl_compiler.readers.openflow.switch import Switch, rule_set
 from ppl_compiler.readers.openflow.syntax import parse_line
+from ppl_compiler.readers.routes.prefixes import quick_prefix
 
 EXAMPLE = "a flow looks like: priority=100,ip,nw_dst=10.0.0.0/8,actions=output:2"
+_MAX_FAMILIAR = 20_000
 _PLAIN = re.compile(r"[ \t]*(?:priority|cookie|table|duration|in_port)=")
 _OPTIONS = r"(?:\s+(?:-[OFt]\s+\S+|-\S+))*"
 _COMMAND = re.compile(
@@ -43,6 +46,8 @@ class _Text:
         self.switches: dict[str, Switch] = {}
         self.current = ""
         self.refused = ""
+        self.familiar: dict[tuple[str, str, str], tuple[TableId, int, Match, Match, Ops]] = {}
+        """By the text around its `nw_dst`, the rest of a flow. Big tables differ in little else."""
 
     def switch(self) -> Switch:
         if self.current not in self.switches:
@@ -59,7 +64,25 @@ class _Text:
         if self.refused:
             verb, self.refused = self.refused, ""
             raise BadValue(f"{verb} cannot be followed here", "run the script, and check what dump-flows prints")
-        return parse_line(line)
+        before, _, rest = line.partition("nw_dst=")
+        address, separator, after = rest.partition(" " if " actions=" in rest else ",")
+        familiar = self.familiar.get((before, separator, after))
+        if familiar and (prefix := quick_prefix(address)):
+            table, priority, earlier, later, actions = familiar
+            first, last = prefix
+            return Flow(table, priority, (*earlier, (DST_IP, first, first ^ last ^ 0xFFFFFFFF), *later), actions)
+        entry = parse_line(line)
+        if isinstance(entry, Flow) and not entry.ignored and len(self.familiar) < _MAX_FAMILIAR:
+            self.remember(entry, before, address, separator, after)
+        return entry
+
+    def remember(self, flow: Flow, before: str, address: str, separator: str, after: str) -> None:
+        if "action" in before.lower() or re.search(r"(?i)(?:nw|ip|ipv4)_dst=|arp_tpa=", after):
+            return
+        for index, (var, _, _) in enumerate(flow.match):
+            if var is DST_IP and before[-1:] in ", " and quick_prefix(address):
+                pieces = flow.match[:index], flow.match[index + 1 :]
+                self.familiar[before, separator, after] = flow.table, flow.priority, *pieces, flow.actions
 
     def entries(self) -> Iterator[tuple[int, str]]:
         """Each flow or group, with blanks in place of a command before it so that the columns stay."""

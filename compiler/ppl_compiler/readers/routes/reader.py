@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from socket import AF_INET, inet_pton
 
 from ppl_compiler.model.actions import DROP, TO_SELF, Call, Choose, End, If, Output, Program, unknown
 from ppl_compiler.model.fields import FAMILIES, IN_PORT, IS_IP
@@ -12,13 +11,13 @@ from ppl_compiler.model.tables import RoutingTable, Rule, RuleSet, Table
 from ppl_compiler.model.values import Addresses, port_value, show_address
 from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import parse_lines
+from ppl_compiler.readers.routes.prefixes import quick_prefix
 from ppl_compiler.readers.routes.syntax import Address, Interface, Multicast, Prefix, RouteLine, Way, line_parser
 from ppl_solvers.formula import TRUE, Maybe, all_of, equals
 
 EXAMPLE = "a route looks like: 10.2.0.0/16 via 172.16.0.2 dev eth1"
 _PROMPT = re.compile(r"\s*(?:#|//|$|\S*(?: \S+\])?[$#%>](?:\s|$)|(?:sudo +)?ip(?!.* (?:add|append|replace) )\s)")
 _CONTENT = re.compile(r"\d\.\d+[./]|::|\b(?:default|via|dev)\b|^\d+: ", re.IGNORECASE)
-_HOST_BITS = {str(length): (1 << 32 - length) - 1 for length in range(33)}
 _LOCAL_METRIC = -1
 _MULTICAST: dict[int, Prefix] = {4: (4, 224 << 24, (240 << 24) - 1), 6: (6, 255 << 120, 2**128 - 1)}
 _NEVER_FORWARDED: tuple[Prefix, ...] = (4, 127 << 24, 2**31 - 1), (6, 1, 1), (6, 0xFE80 << 112, (0xFEC0 << 112) - 1)
@@ -66,16 +65,9 @@ class _Router:
         familiar, add, started = self.familiar.get, self.table.routes[4].append, False
         for number, line in enumerate(self.source.text.split("\n"), self.source.first_line):
             destination, _, rest = line.partition(" ")
-            if known := familiar(rest):
-                address, _, length = destination.partition("/")
-                try:
-                    free = _HOST_BITS[length]
-                    last = int.from_bytes(inet_pton(AF_INET, address)) | free
-                except (KeyError, OSError, ValueError):
-                    pass
-                else:
-                    add((last - free, last, known[0], known[1], number))
-                    continue
+            if (known := familiar(rest)) and (prefix := quick_prefix(destination)):
+                add((prefix[0], prefix[1], known[0], known[1], number))
+                continue
             if not _PROMPT.match(line) and (started := started or bool(_CONTENT.search(line))):
                 yield number, line
 
