@@ -73,8 +73,10 @@ class Layout:
         self._groups: dict[Var, frozenset[Var]] = {}
         self._classes: dict[frozenset[Var], Classes] = {}
 
-    def add(self, *formulas: Formula) -> None:
-        for atom in atoms(*formulas):
+    def add(self, *formulas: Formula) -> set[Var]:
+        """Gives the variables that they test."""
+        tested = set()
+        for atom in set(atoms(*formulas)):
             if isinstance(atom, Maybe):
                 self.unsure = True
             else:
@@ -82,6 +84,8 @@ class Layout:
                 self.tests[atom.var].add(positive(ranges or (), atom.var))
                 if ranges is None:
                     self._bitwise.add(atom.var)
+                tested.add(atom.var)
+        return tested
 
     def bitwise(self, *variables: Var) -> None:
         """Single bits of these are read or written, so each value is a class by itself."""

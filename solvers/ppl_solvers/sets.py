@@ -6,7 +6,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from operator import and_
+from operator import and_, itemgetter
 from typing import TypeAlias
 
 from oxidd.bcdd import BCDDFunction, BCDDManager, BCDDSubstitution
@@ -67,6 +67,10 @@ class Sets:
             self.owners += [var] * len(levels)
         return self._levels[var]
 
+    def bits(self, var: Var) -> list[BCDDFunction]:
+        """For each bit of the variable's encoding, the points that have it set."""
+        return [self._bits[level] for level in self.levels(var)]
+
     def of(self, formula: Formula) -> Set:
         return self._diagram(formula)
 
@@ -81,12 +85,19 @@ class Sets:
             self._substitutions[rewrite] = BCDDFunction.make_substitution(pairs)
         return points.substitute(self._substitutions[rewrite])
 
-    def after(self, points: Set, rewrite: Rewrite) -> Set:
-        """Holds all that the rewrite makes of the set; exactly that, where it only assigns constants."""
+    def after(self, points: Set, rewrite: Rewrite, spent: frozenset[Var] = frozenset()) -> Set:
+        """Holds all that the rewrite makes of the set, less the `spent` variables.
+
+        It is exact where values are constants or are moved; one that is duplicated or computed becomes any value.
+        """
         if not rewrite:
-            return points
+            return self.exists(points, spent)
         constants = [In(var, ((term, term),)) for var, term in rewrite if isinstance(term, int)]
-        points = self.exists(points, frozenset(var for var, _ in rewrite))
+        lost = spent.union(var for var, _ in rewrite)
+        moved = {
+            term: var for var, term in sorted(rewrite, key=itemgetter(0)) if isinstance(term, Var) and term in lost
+        }
+        points = self.before(self.exists(points, lost.difference(moved)), frozenset(moved.items()))
         for var, term in rewrite:
             if isinstance(term, Bits):
                 fixed = [(bit << index, 1 << index) for index, bit in enumerate(term.bits) if isinstance(bit, int)]
@@ -229,7 +240,7 @@ class Sets:
             number, width = self._number(target, term), len(self.levels(target))
             return [self._true if number >> index & 1 else self._false for index in reversed(range(width))]
         if isinstance(term, Var):
-            return [self._bits[level] for level in self.levels(term)]
+            return self.bits(term)
         if isinstance(term, Less):
             result, borrow = [], self._false
             for index, bit in enumerate(reversed(self._term(term.term, target))):

@@ -129,7 +129,7 @@ def _named(name: str, known: Iterable[str], what: str) -> str:
 
 
 def _split(text: str) -> dict[str, str]:
-    fields = {}
+    fields: dict[str, str] = {}
     for part in re.split(r"[,\s]+", re.sub(r"\s*==?\s*", "=", text.strip())):
         name, equal, value = part.partition("=")
         if part and not equal and part.lower() not in ("tcp", "udp", "icmp", "sctp"):

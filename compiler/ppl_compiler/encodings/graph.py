@@ -1,6 +1,6 @@
 """A network as a graph: each device's steps, with the packets that take them and how they are rewritten."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.values import port_value
 from ppl_solvers.formula import TRUE, Formula, Var
-from ppl_solvers.sets import Set, union
+from ppl_solvers.sets import Set, Sets, union
 from ppl_solvers.terms import Less, Rewrite
 
 _DESTINATIONS = f.DST_IP, f.DST_IP6
@@ -44,22 +44,23 @@ def _redirects(fate: Fate) -> bool:
     return any(var in _DESTINATIONS for var, _ in fate.rewrite)
 
 
-class Graph:
-    """`formulas` are all that will be asked of `sets.of`, beyond the tests that the network itself makes."""
-
-    def __init__(
-        self, network: Network, settings: Settings, formulas: Iterable[Formula] = (), by_rule: bool = False
-    ) -> None:
-        self.network, self.settings = network, settings
-        survey = network.survey
-        survey.layout.add(*formulas)
-        long_paths = network.document.policies and survey.decrements >= _ROUTERS_THAT_SPEND_A_TTL
-        if survey.decrements and (long_paths or survey.layout.tests.get(f.TTL, set()) - {((64, 64),)}):
-            survey.count_ttl()
-        self._overlay = frozenset((var, 0) for var in f.OVERLAY if var in survey.layout.variables)
+def sets_for(networks: Sequence[Network], settings: Settings, formulas: Iterable[Formula] = ()) -> Sets:
+    """Packet sets for networks that share one survey. `formulas` are all that will be asked beyond their own tests."""
+    survey = networks[0].survey
+    survey.layout.add(*formulas)
+    long_paths = networks[0].document.policies and survey.decrements >= _ROUTERS_THAT_SPEND_A_TTL
+    if survey.decrements and (long_paths or survey.layout.tests.get(f.TTL, set()) - {((64, 64),)}):
+        survey.count_ttl()
+    for network in networks:
         survey.layout.add(*(part for entrance in network.entrances for part in (entrance.packets, entrance.genuine)))
-        self.sets = packet_sets(survey, settings)
-        self._executor = Executor(self.sets, survey, by_rule, settings.deadline)
+    return packet_sets(survey, settings)
+
+
+class Graph:
+    def __init__(self, network: Network, settings: Settings, sets: Sets, by_rule: bool = False) -> None:
+        self.network, self.settings, self.sets = network, settings, sets
+        self._overlay = frozenset((var, 0) for var in f.OVERLAY if var in network.survey.in_use)
+        self._executor = Executor(sets, network.survey, by_rule, settings.deadline)
         self.summaries: dict[str, Summary] = {}
         self._steps: dict[str, list[Step]] = {}
 
@@ -101,7 +102,7 @@ class Graph:
         taking = packets & step.guard
         if not taking.satisfiable():
             return taking
-        rewritten = self.sets.after(self.sets.exists(taking, step.oracles), step.fate.rewrite)
+        rewritten = self.sets.after(taking, step.fate.rewrite, step.oracles)
         return self.sets.after(rewritten, step.arrival)
 
     def union(self, parts: Iterable[Set]) -> Set:

@@ -14,7 +14,7 @@ _NODES_PER_RULE, _FEWEST_NODES, _MOST_NODES = 1024, 2**23, 2**27
 
 def packet_sets(survey: Survey, settings: Settings) -> Sets:
     """Add every other formula that will be needed to `survey.layout` first."""
-    survey.layout.add(f.WELL_FORMED)
+    survey.layout.add(f.WELL_FORMED, f.IS_IP, f.IS_IPV4, f.IS_IPV6)
     scratch = sorted(survey.layout.variables - f.FIELDS.keys())
     order = dict.fromkeys((*_FIRST, *scratch, *_ADDRESSES, *f.FIELDS))
     capacity = min(max(survey.size * _NODES_PER_RULE, _FEWEST_NODES), _MOST_NODES if survey.size > 10**6 else 2**25)

@@ -44,6 +44,7 @@ START = ()
 class State(NamedTuple):
     node: str
     seen: Hashable = START
+    trail: Trail = ()
 
 
 class Move(NamedTuple):
@@ -69,6 +70,7 @@ class Reach:
     """The part of the graph that some packets can reach, in step with a monitor.
 
     Every set that it gives is exact for the packets that can be there. `bounds` may limit, by node, those of interest.
+    With `routes`, each route through open nodes has states of its own.
     """
 
     def __init__(
@@ -77,7 +79,9 @@ class Reach:
         starts: Iterable[tuple[Entrance, Set]],
         monitor: Monitor = BLIND,
         bounds: Mapping[str, Set] | None = None,
+        routes: bool = False,
     ) -> None:
+        self._routes = routes
         self.graph, self.monitor, self._nothing = graph, monitor, graph.sets.nothing
         self.starts: list[tuple[Entrance, State, Set]] = []
         self.present: Sets = {}
@@ -116,7 +120,7 @@ class Reach:
                         present[target] = grown
                         pending.add(target)
             if len(present) > MAX_STATES:
-                raise Undecided(f"a policy's patterns make over {MAX_STATES} states of the network")
+                raise Undecided(f"the network has over {MAX_STATES} states to search")
 
     def _moves_from(self, state: State, bounds: Mapping[str, Set] | None) -> Iterator[Move]:
         for step in self.graph.steps(state.node):
@@ -126,8 +130,11 @@ class Reach:
                 yield Move(step, seen, None)
             elif seen is not None and wire and (not bounds or wire.far.node in bounds):
                 there = self.monitor.arrive(seen, wire.far)
-                if there is not None:
-                    yield Move(step, seen, State(wire.far.node, there))
+                trail: Trail | None = ()
+                if self._routes:
+                    trail = extend_trail(self.graph.network, state.trail, state.node, wire.far.node, step.redirects)
+                if there is not None and trail is not None:
+                    yield Move(step, seen, State(wire.far.node, there, trail))
 
     def seeds(self, goal: Goal) -> Sets:
         """The packets that may reach the goal in one move."""
@@ -188,7 +195,7 @@ class Reach:
 
     def _taking(self, move: Move, goal: Goal, sets: Mapping[State, Set]) -> Set:
         then = goal(move)
-        if move.target in sets:
+        if move.target and move.target in sets:
             then = sets[move.target] if then is None else then | sets[move.target]
         return self._nothing if then is None else self.graph.taking(move.step, then)
 

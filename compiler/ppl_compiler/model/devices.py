@@ -175,7 +175,7 @@ class _Stages:
 
     def egress(self, port: str, tested: Mapping[Var, Sequence[str]]) -> Program:
         passing = (DecrementTtl((DROP,)), *self.passing) if self.plan.kind == "router" else self.passing
-        program = (If(IS_OWN, self.own, passing),) if self.own or passing else ()
+        program: Program = (If(IS_OWN, self.own, passing),) if self.own or passing else ()
         program += self.leaving + self.by_port.get((port, "out"), ())
         if port in self.plan.unnamed:
             program = any_interface(f.OUT_PORT, tested, f"the packet leaves {self.plan.name} by") + program

@@ -4,17 +4,17 @@ from dataclasses import replace
 from functools import cached_property
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import TO_SELF, Clone, Program, Set, flatten
+from ppl_compiler.model.actions import DROP, TO_SELF, Clone, Program, Set, flatten
 from ppl_compiler.model.devices import chosen_list
 from ppl_compiler.model.document import Document, Firewall
 from ppl_compiler.model.evaluate import Box
 from ppl_compiler.model.network import Device, Entrance, Network
 from ppl_compiler.model.source import Span
-from ppl_compiler.model.tables import RuleSet, reachable_tables
+from ppl_compiler.model.tables import Hook, RuleSet, reachable_tables
 from ppl_compiler.model.topology import Node, Place, Topology
 from ppl_solvers.formula import Formula, all_of
 
-_HOOKS = {
+_HOOKS: dict[str, tuple[Hook, Program]] = {
     "INPUT": ("input", (Set(f.OUT_PORT, 0), Set(f.DST_TYPE, f.LOCAL), Set(f.SRC_TYPE, f.UNICAST))),
     "FORWARD": ("forward", (Set(f.DST_TYPE, f.UNICAST), Set(f.SRC_TYPE, f.UNICAST))),
 }
@@ -25,13 +25,12 @@ def ways_in(firewall: Firewall) -> dict[str, Program]:
     rules = firewall.rules
     if firewall.chain is not None or not rules.hooks:
         return {firewall.chain or next(iter(rules.lists), ""): chosen_list(firewall)}
-    used = [name for name, (hook, _) in _HOOKS.items() if _filters(rules.hooks.get(hook, ()))]  # type: ignore[call-overload]
+    used = [name for name, (hook, _) in _HOOKS.items() if _filters(rules.hooks.get(hook, ()))]
     return {name: _HOOKS[name][1] + rules.entries[name].program for name in used or ["INPUT"]}
 
 
 def _filters(program: Program) -> bool:
-    tables = list(reachable_tables(program))
-    return any(getattr(a, "outcome", "") == "dropped" for t in tables for p in t.programs() for a in flatten(p))
+    return any(DROP in flatten(actions) for table in reachable_tables(program) for actions in table.programs())
 
 
 class LoneFirewall(Network):

@@ -8,6 +8,7 @@ from ppl_compiler.model import fields as f
 from ppl_compiler.model.devices import IS_OWN, Kind, Plan, build_box
 from ppl_compiler.model.document import Binding, Document, Firewall
 from ppl_compiler.model.evaluate import Box
+from ppl_compiler.model.sides import Sides
 from ppl_compiler.model.source import Span
 from ppl_compiler.model.survey import Survey
 from ppl_compiler.model.tables import RuleSet
@@ -53,6 +54,11 @@ def addressed(addresses: AddressSet, side: str) -> Formula:
     return any_of(*(all_of(family.test, within(getattr(family, side), ranges)) for family, ranges in families))
 
 
+def _joined(parts: Iterable[AddressSet]) -> AddressSet:
+    listed = list(parts)
+    return {version: merge(r for part in listed for r in part.get(version, ())) for version in f.FAMILIES}
+
+
 def shown_port(port: str | None) -> str | None:
     return None if port is None or port.startswith(_UNNAMED) else port
 
@@ -76,7 +82,8 @@ class Network:
                 self.wires.setdefault(near, []).append(Wire(index, far))
                 self.neighbours[near.node][far.node] = self._ports[near.node][str(near.port)] = None
         self.addresses = self._owners()
-        self._destined = {name: addressed(addresses, "dst") for name, addresses in self.addresses.items()}
+        self.destined = {name: addressed(addresses, "dst") for name, addresses in self.addresses.items()}
+        self._wanted: dict[tuple[str, str], Formula] = {}
         self.devices = {name: self._device(name) for name in self.topology.nodes}
 
     def port(self, node: str, written: str) -> str:
@@ -90,8 +97,14 @@ class Network:
 
     @cached_property
     def survey(self) -> Survey:
-        survey = Survey(device.box for device in self.devices.values())
-        survey.layout.add(*self._destined.values())
+        return self.join(Survey())
+
+    def join(self, survey: Survey) -> Survey:
+        """Adds its devices to a survey, which becomes its own. Networks with one survey can share their packet sets."""
+        for device in self.devices.values():
+            survey.add_box(device.box)
+        survey.layout.add(*self.destined.values(), *self._wanted.values())
+        self.survey = survey
         return survey
 
     @cached_property
@@ -101,7 +114,7 @@ class Network:
         tests = self.survey.layout.tests
         in_rules = {f.SRC_IP6, f.DST_IP6} & tests.keys() or ((f.IPV6, f.IPV6),) in tests.get(f.ETH_TYPE, ())
         ties = self.document.vocabulary.universe
-        return f.IS_IP if in_rules or f.IS_IPV6 in atoms(*formulas, ties) else f.IS_IPV4
+        return f.IS_IP if in_rules or any(atom == f.IS_IPV6 for atom in atoms(*formulas, ties)) else f.IS_IPV4
 
     @cached_property
     def entrances(self) -> list[Entrance]:
@@ -110,13 +123,13 @@ class Network:
             f.WELL_FORMED,
             *(equals(var, 0) for var in (f.OUT_PORT, f.MARK, f.TUNNEL_DEPTH, f.ENCRYPTED, f.VLAN_TAGS[1])),
             any_of(all_of(f.IS_MPLS, equals(f.MPLS_DEPTH, 1)), all_of(negate(f.IS_MPLS), equals(f.MPLS_DEPTH, 0))),
-            TRUE if f.FRAGMENT in self.survey.layout.tests else f.IS_WHOLE,
+            TRUE if f.FRAGMENT in self.survey.in_use else f.IS_WHOLE,
         )
         own = all_of(IS_OWN, fresh, *(equals(var, 0) for var in f.OVERLAY))
         hosts, edges, routers = [], [], []
         for name, device in self.devices.items():
             source = addressed(self.addresses[name], "src") if name in self.addresses else self._unclaimed("src")
-            outward = all_of(own, negate(self._destined.get(name, FALSE)))
+            outward = all_of(own, negate(self.destined.get(name, FALSE)))
             if device.kind == "host":
                 hosts.append(Entrance(Place(name), outward, any_of(source, negate(f.IS_IP))))
                 continue
@@ -154,32 +167,65 @@ class Network:
         if next_hop is None and (device.kind != "router" or len(wires) == 1):
             return [(wire, TRUE) for wire in wires]
         # The next hop is the destination. Where no neighbour is known to own it, any of unknown address may.
-        owned = [self._destined.get(wire.far.node, FALSE) for wire in wires]
+        owned = [self.destined.get(wire.far.node, FALSE) for wire in wires]
         unowned = negate(any_of(*owned))
         return [
             (wire, any_of(mine, unowned) if mine is FALSE or next_hop is None else mine)
             for wire, mine in zip(wires, owned, strict=True)
         ]
 
-    def beyond(self, start: str, avoided: Iterable[str]) -> dict[str, int]:
-        """The distance to each node that a route from `start` can reach. Routes end at hosts."""
-        distances, barred, queue = {start: 0}, set(avoided), [start]
-        for node in queue:
-            if node == start or not self.topology.is_host(node):
-                fresh = [other for other in self.neighbours[node] if other not in distances and other not in barred]
-                distances |= dict.fromkeys(fresh, distances[node] + 1)
-                queue += fresh
-        return distances
-
     def _wanted_beyond(self, node: str, far: str) -> Formula:
-        if self.topology.is_host(far):
-            return self._destined.get(far, TRUE)
-        if far not in self.document.forwarding:
+        """The packets that an open node may pass to a neighbour: those with a route on to their owner."""
+        if far in self.hosts:
+            return self.destined.get(far, TRUE)
+        if self.topology.nodes[far].kind == "middlebox":
             return TRUE
-        there = self.beyond(far, [node])
-        if any(firewall.rules.hooks for name in there for firewall, _ in self._bound[name]):
-            return TRUE  # a NAT there may give it another destination
-        return negate(any_of(*(owned for name, owned in self._destined.items() if name not in there)))
+        if (node, far) not in self._wanted:
+            side = self._sides.beyond(node, far)
+            owners = [owner for name in side.nodes for owner in self._owners_at[name]]
+            there = addressed(_joined(self.addresses[owner] for owner in owners), "dst")
+            takers = len(self._takers.intersection(side.nodes))
+            if side.inverted:
+                wanted = all_of(negate(there), TRUE if takers < len(self._takers) else negate(self._unclaimed("dst")))
+            else:
+                wanted = any_of(there, self._anywhere, self._unclaimed("dst") if takers else FALSE)
+            self._wanted[node, far] = wanted
+        return self._wanted[node, far]
+
+    @cached_property
+    def _sides(self) -> Sides:
+        inner = {name: others for name, others in self.neighbours.items() if name not in self.hosts}
+        return Sides({name: [other for other in others if other in inner] for name, others in inner.items()})
+
+    @cached_property
+    def _owners_at(self) -> dict[str, list[str]]:
+        """Each node, and its hosts that have no other neighbour, where they own addresses."""
+        return {
+            name: [n for n in (name, *(o for o in others if self._hangs_alone(o))) if n in self.addresses]
+            for name, others in self.neighbours.items()
+        }
+
+    def _hangs_alone(self, name: str) -> bool:
+        return name in self.hosts and len(self.neighbours[name]) == 1
+
+    @cached_property
+    def _anywhere(self) -> Formula:
+        return any_of(*(self.destined[n] for n in self.destined if n in self.hosts and not self._hangs_alone(n)))
+
+    @cached_property
+    def _takers(self) -> set[str]:
+        """The nodes that may have a use for a destination that nobody owns."""
+        return {
+            name
+            for name, node in self.topology.nodes.items()
+            if name not in self.hosts
+            and (
+                name in self.document.forwarding
+                or node.ports is not None
+                or any(firewall.rules.format != "ppl" or firewall.rules.hooks for firewall, _ in self._bound[name])
+                or any(other in self.hosts and other not in self.addresses for other in self.neighbours[name])
+            )
+        }
 
     def _has_address(self, node: str, version: int, address: int) -> bool:
         ranges = self.addresses.get(node, {}).get(version, ())
@@ -191,7 +237,7 @@ class Network:
 
     @cached_property
     def _claimed(self) -> AddressSet:
-        return {v: merge(r for owned in self.addresses.values() for r in owned.get(v, ())) for v in f.FAMILIES}
+        return _joined(self.addresses.values())
 
     def _owners(self) -> dict[str, AddressSet]:
         """A device's own addresses are single ones, which so belong to no host's prefix."""
@@ -234,10 +280,10 @@ class Network:
         for port in wanted if kind == "open" else ():
             wires = self.wires.get(Place(name, port), ())
             back = negate(equals(f.IN_PORT, port_value(port)))
-            hosts = (self._destined.get(w.far.node, TRUE) if self.topology.is_host(w.far.node) else TRUE for w in wires)
-            wanted[port] = any_of(*hosts) if wires else all_of(back, self._unclaimed("dst"))
+            onward = (self._wanted_beyond(name, wire.far.node) for wire in wires)
+            wanted[port] = any_of(*onward) if wires else all_of(back, self._unclaimed("dst"))
         unnamed = [port for port in wanted if shown_port(port) is None]
-        plan = Plan(name, kind, wanted, unnamed, edge_ports, self._destined.get(name, FALSE))
+        plan = Plan(name, kind, wanted, unnamed, edge_ports, self.destined.get(name, FALSE))
         return Device(name, kind, build_box(plan, forwarding, bound), node.span, bool(bound))
 
 

@@ -21,6 +21,8 @@ class Survey:
     def __init__(self, boxes: Iterable[Box] = ()) -> None:
         self.layout = Layout()
         self.written: set[Var] = set()
+        self.in_use: set[Var] = set()
+        """The variables that the devices test, copy or write."""
         self.picked: set[Var] = set()
         self.decrements = 0
         self.size = 0
@@ -49,11 +51,12 @@ class Survey:
                     layout.add(equals(IN_PORT, port_value(port)))
                 case a.Set(field, value, mask):
                     self.written.add(field)
-                    layout.add(equals(field, value & field.top))
+                    self.in_use |= layout.add(equals(field, value & field.top))
                     if mask & field.top != field.top:
                         layout.bitwise(field)
                 case a.Copy(source, target, source_offset, target_offset, width):
                     self.written.add(target)
+                    self.in_use |= {source, target}
                     layout.alike(source, target) if source.width == target.width else layout.bitwise(source, target)
                     if source_offset or target_offset or width not in (0, target.width):
                         layout.bitwise(source, target)
@@ -64,7 +67,7 @@ class Survey:
                 case a.DecrementTtl():
                     self.decrements += 1
                 case a.If(condition):
-                    layout.add(condition)
+                    self.in_use |= layout.add(condition)
                 case a.Call(table) if table not in self._tables:
                     self._add_table(table)
 
@@ -75,7 +78,7 @@ class Survey:
             self.layout.add(*self.destinations[table].values())
             self.size += sum(map(len, table.routes.values()))
         else:
-            self.layout.add(*(rule.match for rule in table.rules))
+            self.in_use |= self.layout.add(*(rule.match for rule in table.rules))
             self.size += len(table.rules)
         for program in table.programs():
             self.add_program(program)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,16 +10,17 @@ from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Outcome
 from ppl_compiler.model.evaluate import Exit, Picks, evaluate
 from ppl_compiler.model.findings import Hop, Subject, Witness
-from ppl_compiler.model.network import Network, Wire, addressed, shown_port
+from ppl_compiler.model.network import Network, Wire, shown_port
 from ppl_compiler.model.packets import show_packet
 from ppl_compiler.model.topology import Place
-from ppl_compiler.model.values import port_name, port_value
+from ppl_compiler.model.values import port_value
 from ppl_solvers.budget import NEVER, Deadline, Undecided
 from ppl_solvers.formula import holds
 
 MAX_STEPS = 200_000
 """How many devices the copies of one packet may pass in all."""
 NO_ROUTE = "no route leads to a host that owns its destination"
+NO_OWNER = "no host that it can reach owns its destination"
 Trail = tuple[str, ...]
 """The nodes since the last forwarding table or change of destination. Open nodes keep it a route."""
 
@@ -43,6 +44,13 @@ class Trace(NamedTuple):
     @property
     def packet(self) -> f.Packet:
         return self.visits[-1].left.packet
+
+    @property
+    def cycle(self) -> tuple[Visit, ...]:
+        """A loop's visits, once round."""
+        last = self.visits[-1]
+        first = next(i for i, v in enumerate(self.visits) if v.place == last.place and v.has_header_of(last.arrived))
+        return self.visits[first:-1]
 
     @property
     def end(self) -> Place:
@@ -92,6 +100,7 @@ def start_at(place: Place, packet: f.Packet) -> Position:
 class Tracer:
     def __init__(self, network: Network, deadline: Deadline = NEVER) -> None:
         self.network, self._deadline, self._steps = network, deadline, 0
+        self._measured: tuple[object, dict[str, int]] = None, {}
 
     def traces(self, start: Position, keep: Callable[[Position], bool] = lambda _: True) -> Iterator[Trace]:
         """Each copy's trace on each choice, through the positions that `keep` lets pass."""
@@ -124,16 +133,8 @@ class Tracer:
         return fail(start)
 
     def is_real(self, trace: Trace) -> bool:
-        """Whether it is more than the dead end of a branch that an open node had no reason to take."""
-        owners = self._owners(trace.packet)
-        if trace.outcome != "dropped" or not (trail := self._trail_of(trace)):
-            return True
-        last = trace.visits[-1]
-        if trace.reason == NO_ROUTE or not owners:
-            return trace.reason != NO_ROUTE
-        wires = self.network.wires.get(Place(last.place.node, port_name(last.left.packet.get(f.OUT_PORT, 0))))
-        starts = [wire.far.node for wire in wires if wire.far.node not in trail] if wires else [last.place.node]
-        return any(not owners.isdisjoint(self.network.beyond(start, trail)) for start in starts)
+        """Whether it is more than the dead end of a walk through open nodes."""
+        return trace.reason != NO_ROUTE
 
     def witness(self, trace: Trace) -> Witness:
         first = trace.visits[0]
@@ -161,6 +162,15 @@ class Tracer:
             texts.append(f"the nodes without a forwarding table ({', '.join(open_nodes)}) may use any route")
         return tuple(dict.fromkeys(texts))
 
+    def successors(self, position: Position) -> list[Position | Trace]:
+        self._steps = 0
+        return [
+            copy
+            for copies in self._next(position)
+            for copy in copies
+            if isinstance(copy, Position) or self.is_real(copy)
+        ]
+
     def _next(self, position: Position) -> list[list[Position | Trace]]:
         """For each choice that the device has, what becomes of each copy."""
         self._steps += 1
@@ -180,7 +190,7 @@ class Tracer:
                 return [[Trace("dropped", visits, NO_ROUTE)]]
         choices = evaluate(device.box, packet, self._picks)
         nexts = [[onward for copy in copies for onward in self._onward(position, copy)] for copies in choices]
-        if device.kind == "open" and len(device.box.ports or ()) > 2:
+        if device.kind == "open" and self.network.open_nodes_can_circle:
             distances = self._distances(packet)
             for copies in nexts:
                 copies.sort(key=lambda c: distances.get(c.place.node, len(distances)) if isinstance(c, Position) else 0)
@@ -190,9 +200,9 @@ class Tracer:
         place, packet, visits, trail = position
         network, out = self.network, Place(place.node, copy.port)
         if copy.outcome != "delivered" or out not in network.wires:
-            stuck = copy.outcome == "dropped" and not copy.rules and not network.devices[place.node].has_table
-            unwanted = stuck and not network.devices[place.node].filters
-            yield Trace(copy.outcome, (*visits, Visit(place, packet, copy)), NO_ROUTE if unwanted else copy.reason)
+            device = network.devices[place.node]
+            unowned = copy.outcome == "dropped" and not device.has_table and not device.filters
+            yield Trace(copy.outcome, (*visits, Visit(place, packet, copy)), NO_OWNER if unowned else copy.reason)
             return
         redirected = any(copy.packet.get(var) != packet.get(var) for var in (f.DST_IP, f.DST_IP6))
         leaving = {**copy.packet, f.IN_PORT: packet.get(f.IN_PORT, 0)}
@@ -217,17 +227,18 @@ class Tracer:
     def _picks(self) -> Picks:
         return self.network.survey.picks
 
-    def _owners(self, packet: f.Packet) -> set[str]:
-        return {name for name, owned in self.network.addresses.items() if holds(addressed(owned, "dst"), packet)}
-
     def _distances(self, packet: f.Packet) -> dict[str, int]:
-        owner = min(self._owners(packet), default=None)
-        return self.network.beyond(owner, ()) if owner else {}
-
-    def _trail_of(self, trace: Trace) -> Sequence[str]:
-        nodes = [visit.place.node for visit in trace.visits]
-        tables = [index for index, node in enumerate(nodes) if self.network.devices[node].has_table]
-        return nodes[tables[-1] + 1 :] if tables else nodes
+        """To the owner of the packet's destination."""
+        key = packet.get(f.ETH_TYPE), packet.get(f.DST_IP), packet.get(f.DST_IP6)
+        if self._measured[0] != key:
+            queue = [name for name, owned in self.network.destined.items() if holds(owned, packet)]
+            distances = dict.fromkeys(queue, 0)
+            for node in queue:
+                fresh = [other for other in self.network.neighbours[node] if other not in distances]
+                distances |= dict.fromkeys(fresh, distances[node] + 1)
+                queue += fresh
+            self._measured = key, distances
+        return self._measured[1]
 
 
 def _on_the_wire(packet: f.Packet) -> f.Packet:

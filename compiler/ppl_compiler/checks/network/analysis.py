@@ -5,25 +5,30 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from ppl_compiler.encodings.graph import Graph
+from ppl_compiler.encodings.graph import Graph, sets_for
 from ppl_compiler.encodings.reach import Goal, Move, Reach, Sets, State
 from ppl_compiler.model import fields as f
+from ppl_compiler.model.devices import LOOPBACK
 from ppl_compiler.model.findings import Extent, Result, Subject
-from ppl_compiler.model.network import Entrance, Network, addressed
+from ppl_compiler.model.lone import LoneFirewall
+from ppl_compiler.model.network import Entrance, Network
 from ppl_compiler.model.packets import PREFERRED
 from ppl_compiler.model.policies import Pattern
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.trace import Position, Trace, Tracer, Visit, start_at
-from ppl_compiler.model.values import show_prefixes
+from ppl_compiler.model.values import port_value, show_prefixes
 from ppl_solvers.budget import Undecided
-from ppl_solvers.describe import formula_of
-from ppl_solvers.formula import Formula, Point, all_of, equals
+from ppl_solvers.describe import boxes_of, formula_of
+from ppl_solvers.formula import TRUE, Formula, Point, Var, all_of, any_of, atoms, equals, negate, one_of, variables
 from ppl_solvers.sets import Set
+from ppl_solvers.sets import Sets as PacketSets
 
 Found = Sequence[tuple[Entrance, Set]]
 """Packets as they are sent, by where they enter. None of the sets is empty."""
 _TRACES_COMPARED = 8
+_ADDRESSES = frozenset({f.SRC_IP, f.DST_IP, f.SRC_IP6, f.DST_IP6})
+_IP_TESTS = {test for plain in (f.IS_IP, f.IS_IPV4, f.IS_IPV6) for test in (plain, negate(plain))}
 UNSETTLED = ("unknown", "controller")
 """The outcomes that leave open what becomes of a packet."""
 
@@ -48,11 +53,27 @@ def opening(named: Iterable[object] = ()) -> Formula:
     return all_of(*(equals(var, value) for var, value in f.CONNECTION_OPENING.items() if var not in named))
 
 
+def scope(network: Network, traffic: Formula) -> Formula:
+    """What a policy or query speaks of in the fields that it does not name: IP packets that open a connection."""
+    named = variables(traffic)
+    kinds = {atom for atom in atoms(traffic) if getattr(atom, "var", None) == f.ETH_TYPE}
+    family = f.IS_IP if f.IS_IPV6 in kinds else network.ip_packets
+    parts = [opening(named), family if kinds <= _IP_TESTS else TRUE]
+    if isinstance(network, LoneFirewall):
+        tested = {f.IN_PORT, f.OUT_PORT} & network.survey.in_use - named
+        parts += [negate(one_of(var, (0, port_value(LOOPBACK)))) for var in sorted(tested)]
+    return all_of(*parts)
+
+
 class Analysis:
-    def __init__(self, network: Network, settings: Settings, formulas: Iterable[Formula] = ()) -> None:
+    """`formulas` are all that will be made sets of, beyond the network's own tests; or `sets` are those to use."""
+
+    def __init__(
+        self, network: Network, settings: Settings, formulas: Iterable[Formula] = (), sets: PacketSets | None = None
+    ) -> None:
         self.network, self.settings = network, settings
-        self.graph = Graph(network, settings, [*formulas, f.IS_IP, f.IS_IPV4, f.IS_IPV6])
-        self.sets = self.graph.sets
+        self.sets = sets or sets_for([network], settings, formulas)
+        self.graph = Graph(network, settings, self.sets)
         self.tracer = Tracer(network, settings.deadline)
 
     def starts(self, packets: Set, entrances: Iterable[Entrance] | None = None) -> list[tuple[Entrance, Set]]:
@@ -166,7 +187,7 @@ class Analysis:
     @cached_property
     def _to_hosts(self) -> Set:
         owners = [name for name in self.network.addresses if self.network.topology.is_host(name)]
-        return self.graph.union(self.sets.of(addressed(self.network.addresses[name], "dst")) for name in owners)
+        return self.graph.union(self.sets.of(self.network.destined[name]) for name in owners)
 
     def replay(self, start: Position, keep: Callable[[Position], bool], shows: Callable[[Trace], bool]) -> Trace | None:
         """The trace that shows a finding and assumes least, by the evaluator alone."""
@@ -183,6 +204,12 @@ class Analysis:
     ) -> Trace:
         start = self.choose(found)
         return replayed(self.replay(start, reach.leads_into(sets, start, tags or {}), shows))
+
+    def predicate(self, packets: Set, usual: Set, changed: frozenset[Var] = frozenset()) -> Formula:
+        """A short formula for the packets. It leaves out the port, and what is `usual` in fields that are unchanged."""
+        ports = frozenset({f.IN_PORT, f.OUT_PORT} if self.network.wires or self.network.document.forwarding else ())
+        care = self.sets.exists(usual, ports | changed | _ADDRESSES) & self.sets.of(f.WELL_FORMED)
+        return any_of(*boxes_of(self.sets, self.sets.exists(packets, ports), care, PREFERRED))
 
     def doubt(self, trace: Trace) -> str:
         """Why a trace that ends unsettled leaves a verdict open."""

@@ -3,20 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import opening
+from ppl_compiler.checks.network.analysis import scope
 from ppl_compiler.checks.policies import questions
 from ppl_compiler.checks.policies.conflicts import Closure, Conflicts, loser
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.findings import Subject, Unchecked
-from ppl_compiler.model.lone import LoneFirewall
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.policies import Nodes, Pattern, Policy
 from ppl_compiler.model.settings import Settings
-from ppl_compiler.model.values import port_value
 from ppl_compiler.model.vocabulary import Untied
-from ppl_solvers.formula import TRUE, Formula, all_of, any_of, atoms, equals, negate, one_of, variables
-
-_IP_TESTS = {test for plain in (f.IS_IP, f.IS_IPV4, f.IS_IPV6) for test in (plain, negate(plain))}
+from ppl_solvers.formula import TRUE, Formula, all_of, any_of, equals, negate, variables
 
 
 class Exemption(NamedTuple):
@@ -58,7 +54,7 @@ class Duties:
         if document.default_deny:
             anywhere = Pattern((None,), "*", document.default_deny)
             default = Policy("default", document.default_deny, "", None, (anywhere,), TRUE, deny=True)
-            self.restrictions.append(Restriction(default, self._scope(TRUE), tuple(self._covered())))
+            self.restrictions.append(Restriction(default, scope(self._network, TRUE), tuple(self._covered())))
 
     @property
     def formulas(self) -> list[Formula]:
@@ -75,10 +71,11 @@ class Duties:
         if policy.demands:
             waived = any_of(*(when for closure, when in lost if closure.question.demand.policy.id == policy.id))
             plain = (equals(var, 0) for var in (*f.VLAN_TAGS, *f.OVERLAY) if var not in variables(traffic))
-            scope = all_of(self._scope(traffic), *plain)
+            ordinary = all_of(scope(self._network, traffic), *plain)
             deliveries = [
                 Delivery(
-                    self._respelled(q.demand.pattern), all_of(self._packets(all_of(q.traffic, negate(waived))), scope)
+                    self._respelled(q.demand.pattern),
+                    all_of(self._packets(all_of(q.traffic, negate(waived))), ordinary),
                 )
                 for q in self._routes.questions(as_written)
             ]
@@ -88,7 +85,9 @@ class Duties:
             exemptions = [self._exemption(pattern, other.traffic) for other in overriders for pattern in other.patterns]
             demands = [(closure.question.demand, when) for closure, when in lost]
             exemptions += [self._exemption(d.pattern, when) for d, when in demands if d.policy.id != policy.id]
-            self.restrictions.append(Restriction(policy, all_of(traffic, self._scope(traffic)), tuple(exemptions)))
+            self.restrictions.append(
+                Restriction(policy, all_of(traffic, scope(self._network, traffic)), tuple(exemptions))
+            )
 
     def _resolved(self) -> Iterator[tuple[Closure, Formula, str]]:
         """Each conflict that rank resolves, with its traffic and its loser."""
@@ -113,16 +112,6 @@ class Duties:
 
     def _packets(self, traffic: Formula) -> Formula:
         return self._network.document.vocabulary.on_packets(traffic, self._settings.at)
-
-    def _scope(self, traffic: Formula) -> Formula:
-        """What a policy speaks of in the fields that it does not name: IP packets from outside that open a connection."""
-        named = variables(traffic)
-        kinds = {atom for atom in atoms(traffic) if getattr(atom, "var", None) == f.ETH_TYPE}
-        scope = [opening(named), self._network.ip_packets if kinds <= _IP_TESTS else TRUE]
-        if isinstance(self._network, LoneFirewall):
-            tested = [var for var in (f.IN_PORT, f.OUT_PORT) if var in self._network.survey.layout.tests]
-            scope += [negate(one_of(var, (0, port_value("lo")))) for var in tested if var not in named]
-        return all_of(*scope)
 
     def _respelled(self, pattern: Pattern) -> Pattern:
         def spell(item: Nodes | None) -> Nodes | None:

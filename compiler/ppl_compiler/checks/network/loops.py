@@ -9,7 +9,7 @@ from ppl_compiler.encodings.reach import Sets, State
 from ppl_compiler.model.fields import IN_PORT
 from ppl_compiler.model.findings import Finding, Result
 from ppl_compiler.model.topology import Place
-from ppl_compiler.model.trace import Position, Trace, Visit
+from ppl_compiler.model.trace import Position, Trace
 from ppl_compiler.model.values import port_value
 from ppl_solvers.formula import equals
 from ppl_solvers.sets import Set
@@ -126,12 +126,6 @@ def _strongly_connected(analysis: Analysis) -> Iterator[_Loop]:
             yield _Loop(places, seeds)
 
 
-def _cycle_of(trace: Trace) -> Sequence[Visit]:
-    last = trace.visits[-1]
-    same = [index for index, visit in enumerate(trace.visits[:-1]) if visit.place == last.place]
-    return trace.visits[next(i for i in same if trace.visits[i].has_header_of(last.arrived)) : -1]
-
-
 def _finding(analysis: Analysis, loop: _Loop, devices: tuple[str, ...] | None) -> Iterator[Finding]:
     origins = analysis.origins(loop.seeds, ageing=False)
     if not origins.found:
@@ -140,7 +134,7 @@ def _finding(analysis: Analysis, loop: _Loop, devices: tuple[str, ...] | None) -
     def shows(trace: Trace) -> bool:
         if trace.outcome != "loop" or trace.reason:
             return False
-        places = [visit.place for visit in _cycle_of(trace)]
+        places = [visit.place for visit in trace.cycle]
         return _devices([place.node for place in places]) == devices if devices else loop.places.issuperset(places)
 
     start = analysis.choose(origins.found)
@@ -154,7 +148,7 @@ def _finding(analysis: Analysis, loop: _Loop, devices: tuple[str, ...] | None) -
     trace = trace or analysis.replay(start, lambda position: position.place in loop.places or leads(position), shows)
     if trace is None and devices and len(set(devices)) < len(devices):
         return  # a figure of eight whose packets already repeat on one of its two smaller cycles
-    cycle = _cycle_of(replayed(trace))
+    cycle = replayed(trace).cycle
     nodes = [visit.place.node for visit in (*cycle, cycle[0])]
     message = f"{some(origins.destinations)} loop: {' -> '.join(nodes)}"
     if devices is None:
