@@ -225,7 +225,7 @@ def _cases() -> Iterable[Case]:
     for strain, strained in STRAINS.items():
         yield _checking(f"All rule checks, {strain}", 3, strained)
     for count in 5_000, 50_000:
-        yield _checking(f"All rule checks, {count:,} prefix flows", count * 3e-4, lambda n=count: prefixes(n))
+        yield _checking(f"All rule checks, {count:,} prefix flows", 3 * count / 10_000, lambda n=count: prefixes(n))
     yield _checking("All rule checks, tum-2013.save", 2, lambda: [public("iptables-save/tum-2013.save").read_text()])
     yield Case("diff of fw1_10k with 20 rules changed", 3, _diff, lambda output: json.loads(output)["changes"])
 

@@ -23,7 +23,7 @@ Box: TypeAlias = dict[Var, Range]
 _SLAB = 4096
 _UNINDEXED = 6
 _MAX_VARIABLES = 72
-_BITS_PER_SIDE = 2**29
+_BITS_PER_SIDE = 2**30
 _BIT_OF: dict[Var, tuple[Var, int]] = {}
 _MASKED_BITS = 24
 
