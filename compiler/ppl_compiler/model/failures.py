@@ -1,0 +1,81 @@
+"""A network with some of its links or nodes down."""
+
+from collections.abc import Collection, Iterable
+from functools import cache, cached_property
+
+from ppl_compiler.model import fields as f
+from ppl_compiler.model.actions import Action, Call, Choose, End, Output, Program, Set
+from ppl_compiler.model.network import Device, Entrance, Network, Wire, shown_port
+from ppl_compiler.model.tables import RoutingTable
+from ppl_compiler.model.topology import Place
+from ppl_solvers.formula import Formula
+
+
+class Degraded(Network):
+    """Links keep their indices and ports their wires, so a dead port is no edge port: what is sent to it is lost.
+
+    A port is dead when all its links are. It shares all else with `whole`, but makes a survey of its own.
+    """
+
+    def __init__(self, whole: Network, links: Iterable[int] = (), nodes: Iterable[str] = ()) -> None:
+        vars(self).update((name, value) for name, value in vars(whole).items() if name not in ("survey", "entrances"))
+        self.whole, self.dead_nodes = whole, frozenset(nodes)
+        attached = (wire.link for node in self.dead_nodes for wire in wires_of(whole, node))
+        self.dead_links = frozenset((*links, *attached))
+        self.devices = dict(whole.devices)
+        for name in {end.node for link in self.dead_links for end in self.topology.links[link][:2]}:
+            self.devices[name] = _with_dead_ports(whole.devices[name], self.dead_ports(name))
+
+    def dead_ports(self, node: str) -> list[str]:
+        wired = ((port, self.wires.get(Place(node, port))) for port in self.devices[node].box.ports or ())
+        return [port for port, wires in wired if wires and all(wire.link in self.dead_links for wire in wires)]
+
+    @cached_property
+    def entrances(self) -> list[Entrance]:
+        return [entrance for entrance in self.whole.entrances if entrance.place.node not in self.dead_nodes]
+
+    def onward(self, place: Place, next_hop: tuple[int, int] | None, redirected: bool) -> list[tuple[Wire, Formula]]:
+        return [way for way in self.whole.onward(place, next_hop, redirected) if way[0].link not in self.dead_links]
+
+
+def wires_of(network: Network, node: str) -> list[Wire]:
+    return [wire for port in network.devices[node].box.ports or () for wire in network.wires.get(Place(node, port), ())]
+
+
+def _with_dead_ports(device: Device, ports: Collection[str]) -> Device:
+    if not ports or not device.has_table:
+        return device
+    ingress = device.box.ingress
+    if device.kind == "switch":
+        ingress = (*(Set(f.port_down(port), 1) for port in ports if shown_port(port)), *ingress)
+    else:
+        ingress = tuple(_rerouted(action, ports) for action in ingress)
+    lost = {
+        port: (End("dropped", f"{Place(device.name, shown_port(port))} sends it into a dead link"),) for port in ports
+    }
+    return device._replace(box=device.box._replace(ingress=ingress, egress={**device.box.egress, **lost}))
+
+
+def _rerouted(action: Action, dead: Collection[str]) -> Action:
+    """Withdraws the routes and next hops over dead ports, so that the next metric or a shorter prefix takes over."""
+    if not isinstance(action, Call) or not isinstance(action.table, RoutingTable):
+        return action
+
+    @cache
+    def living(program: Program) -> Program | None:
+        match program:
+            case (Output(port),) if port in dead:
+                return None
+            case (Choose(branches),):
+                left = tuple(alive for branch in branches if (alive := living(branch)) is not None)
+                return (Choose(left),) if len(left) > 1 else left[0] if left else None
+        return program
+
+    table = RoutingTable(action.table.name, action.table.source, action.table.default)
+    for version, routes in action.table.routes.items():
+        table.routes[version] = [
+            (first, last, metric, alive, line)
+            for first, last, metric, program, line in routes
+            if (alive := living(program)) is not None
+        ]
+    return Call(table, action.stage)
