@@ -71,7 +71,7 @@ def test_traces_agree_on_ten_thousand_packets(ovs):
 
 def test_every_loop_and_bypass_witness_replays(ovs, tmp_path):
     replayed = {"loop": 0, "bypass": 0}
-    for seed in range(100, 112):
+    for seed in range(100, 130):
         network = random_network(random.Random(seed))
         install(ovs, network)
         (path := tmp_path / f"{seed}.ppl").write_text(network.ppl())
