@@ -60,7 +60,10 @@ class _Junction:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and hash(self) == hash(other) and self.operands == other.operands
+        if not isinstance(other, type(self)) or hash(self) != hash(other) or self.operands != other.operands:
+            return False
+        other.operands = self.operands  # the next comparison is by identity, or shared parts would take exponential time
+        return True
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}{self.operands}"

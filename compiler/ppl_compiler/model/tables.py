@@ -171,6 +171,8 @@ class RuleSet:
     """The device's own addresses, by port."""
     remarks: list[Finding | Unchecked] = field(default_factory=list)
     """What the reader itself noticed: suspicious matches, and all that it does not model."""
+    held: object = None
+    """A reader's own record of the entries, for whoever changes them."""
 
     @property
     def entries(self) -> dict[str, Entry]:

@@ -1,6 +1,6 @@
 """Checks of what a document's devices really do with packets."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from ppl_compiler.checks.network.analysis import Analysis, Check
 from ppl_compiler.model.document import Document
@@ -22,8 +22,8 @@ def check(document: Document, settings: Settings) -> Iterator[Result]:
     yield from check_network(network, settings)
 
 
-def check_network(network: Network, settings: Settings) -> Iterator[Result]:
-    checks = [make(network, settings) for make in _wanted(network, settings)]
+def check_network(network: Network, settings: Settings, more: Sequence[Check] = ()) -> Iterator[Result]:
+    checks = [*(make(network, settings) for make in _wanted(network, settings)), *more]
     if not checks:
         return
     analysis = Analysis(network, settings, [formula for check in checks for formula in check.formulas])

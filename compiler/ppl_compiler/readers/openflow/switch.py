@@ -87,7 +87,7 @@ class Pipeline:
 
     def __init__(self, switch: Switch, name: str, format: str, source: Source) -> None:
         self.name = name
-        self.rules = RuleSet(name, "flows", format, source, [])
+        self.rules = RuleSet(name, "flows", format, source, [], held=switch)
         entries = sorted(switch.flows.values())
         by_table: dict[TableId, list[Entry]] = {}
         lists: dict[tuple[TableId, int], Entry] = {}
