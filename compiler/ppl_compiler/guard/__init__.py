@@ -1,0 +1,1 @@
+"""Judges updates to a running network, each by the traffic that it touches."""

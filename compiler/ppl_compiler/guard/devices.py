@@ -1,0 +1,98 @@
+"""A device's entries as they stand, and the rule set that any of them make."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+
+from ppl_compiler.guard.entries import Entry, flow_entry, group_entry, route_entry
+from ppl_compiler.model.actions import Call
+from ppl_compiler.model.fields import IS_IP, VLAN_TCI
+from ppl_compiler.model.source import Source, Span
+from ppl_compiler.model.tables import Route, RoutingTable, Rule, RuleSet, reachable_tables
+from ppl_compiler.readers.openflow.fields import VIRTUAL_PORTS
+from ppl_compiler.readers.openflow.flows import Flow, Group
+from ppl_compiler.readers.openflow.switch import Pipeline, Switch
+from ppl_solvers.formula import Var
+
+
+class Device:
+    def __init__(self, written: RuleSet) -> None:
+        self.written, self.name, self.routes = written, written.name, written.kind == "routes"
+        self.entries: dict[Hashable, Entry] = {}
+        self.ports = dict(written.ports)
+        """Each port that an entry has named. A port outlives its entries."""
+        self.by_trait: dict[Hashable, dict[Entry, None]] = {}
+        self.numbered = 0
+
+    @classmethod
+    def blank(cls, name: str, routes: bool, source: Source) -> "Device":
+        if routes:
+            return cls(RuleSet(name, "routes", "routes", source, [], packets=IS_IP))
+        return cls(RuleSet(name, "flows", "openflow", source, []))
+
+    def next_number(self) -> int:
+        self.numbered += 1
+        return self.numbered
+
+    def note_ports(self, entry: Entry) -> None:
+        for port, _ in entry.effect.outputs:
+            if port and port not in self.ports:
+                self.ports[port] = entry.span
+        if entry.in_port and entry.in_port not in (*VIRTUAL_PORTS, "0"):
+            self.ports.setdefault(entry.in_port, entry.span)
+
+    def written_entries(self) -> Iterator[Entry]:
+        rules = self.written
+        if isinstance(switch := rules.held, Switch):
+            tables = {*rules.tables, *reachable_tables(*rules.lists.values())}
+            spans = {rule.id: rule.span for table in tables for rule in table.rules}  # in joined files, the real places
+            self.numbered = switch.added
+            for number, flow, span in switch.flows.values():
+                yield flow_entry(self.name, flow, number, spans.get(f"{self.name}:{number}", span))
+            for group, span in switch.groups.values():
+                yield group_entry(self.name, group, spans.get(f"{self.name}:group{group.id}", span))
+        for table in rules.tables:
+            if isinstance(table, RoutingTable):
+                self.numbered = table.source.first_line + len(table.source.lines)
+                joined = "rule" in vars(table)
+                for version, routes in table.routes.items():
+                    for route in sorted(routes, key=lambda route: -route[4]):  # of equal routes, the first counts
+                        span = table.rule(version, route).span if joined else Span(table.source, route[4])
+                        yield route_entry(self.name, version, route, span)
+
+    def samples(self) -> list[Entry]:
+        """An entry of each trait, with which a part of the table treats its packets as the whole does."""
+        return [next(iter(entries)) for entries in self.by_trait.values() if entries]
+
+    def rule_set(self, entries: Iterable[Entry]) -> RuleSet:
+        written, switch, table = self.written, Switch(), _Routes(self.name, self.written.source)
+        for entry in sorted(entries, key=lambda entry: entry.number):
+            match entry.item:
+                case Flow() as flow:
+                    switch.flows[flow.key] = entry.number, flow, entry.span
+                case Group() as group:
+                    switch.groups[group.id] = group, entry.span
+                case version, route:
+                    table.routes[version].append(route)
+                    table.spans[entry.number] = entry.span
+        if self.routes:
+            return replace(written, tables=[table], lists={"main": (Call(table),)}, ports=self.ports)
+        return replace(Pipeline(switch, self.name, written.format, written.source).rules, ports=self.ports)
+
+
+def trait_of(entry: Entry) -> int | Var | None:
+    """What it bears on beyond its own packets: a router drops an IP version that it has no routes of, and a switch
+    counts tags only if it reads them."""
+    item = entry.item
+    if type(item) is tuple:
+        return item[0]  # type: ignore[return-value]
+    tests_tag = isinstance(item, Flow) and any(var is VLAN_TCI for var, _, _ in item.match)
+    return VLAN_TCI if tests_tag or entry.effect.pushes_tag else None
+
+
+class _Routes(RoutingTable):
+    def __init__(self, name: str, source: Source) -> None:
+        super().__init__(name, source)
+        self.spans: dict[int, Span] = {}
+
+    def rule(self, version: int, route: Route, priority: int = 0) -> Rule:
+        return super().rule(version, route, priority)._replace(span=self.spans[route[4]])

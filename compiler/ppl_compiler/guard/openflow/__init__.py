@@ -1,0 +1,1 @@
+"""The guard as a proxy between OpenFlow switches and their controller."""
