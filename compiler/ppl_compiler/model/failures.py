@@ -10,21 +10,30 @@ from ppl_compiler.model.tables import RoutingTable
 from ppl_compiler.model.topology import Place
 from ppl_solvers.formula import Formula
 
+Built = dict[tuple[str, tuple[str, ...]], Device]
+
 
 class Degraded(Network):
     """Links keep their indices and ports their wires, so a dead port is no edge port: what is sent to it is lost.
 
     A port is dead when all its links are. It shares all else with `whole`, but makes a survey of its own.
+    `built` keeps the changed devices for the next network of the same `whole`.
     """
 
-    def __init__(self, whole: Network, links: Iterable[int] = (), nodes: Iterable[str] = ()) -> None:
+    def __init__(
+        self, whole: Network, links: Iterable[int] = (), nodes: Iterable[str] = (), built: Built | None = None
+    ) -> None:
         vars(self).update((name, value) for name, value in vars(whole).items() if name not in ("survey", "entrances"))
         self.whole, self.dead_nodes = whole, frozenset(nodes)
         attached = (wire.link for node in self.dead_nodes for wire in wires_of(whole, node))
         self.dead_links = frozenset((*links, *attached))
         self.devices = dict(whole.devices)
+        built = {} if built is None else built
         for name in {end.node for link in self.dead_links for end in self.topology.links[link][:2]}:
-            self.devices[name] = _with_dead_ports(whole.devices[name], self.dead_ports(name))
+            ports = tuple(self.dead_ports(name))
+            if (name, ports) not in built:
+                built[name, ports] = _with_dead_ports(whole.devices[name], ports)
+            self.devices[name] = built[name, ports]
 
     def dead_ports(self, node: str) -> list[str]:
         wired = ((port, self.wires.get(Place(node, port))) for port in self.devices[node].box.ports or ())
@@ -50,9 +59,7 @@ def _with_dead_ports(device: Device, ports: Collection[str]) -> Device:
         ingress = (*(Set(f.port_down(port), 1) for port in ports if shown_port(port)), *ingress)
     else:
         ingress = tuple(_rerouted(action, ports) for action in ingress)
-    lost = {
-        port: (End("dropped", f"{Place(device.name, shown_port(port))} sends it into a dead link"),) for port in ports
-    }
+    lost = {port: (End("dropped", f"the link at {Place(device.name, shown_port(port))} is down"),) for port in ports}
     return device._replace(box=device.box._replace(ingress=ingress, egress={**device.box.egress, **lost}))
 
 

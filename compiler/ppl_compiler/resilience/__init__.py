@@ -1,0 +1,1 @@
+"""What failures and attacks do to a network."""

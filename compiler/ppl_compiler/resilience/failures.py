@@ -1,0 +1,66 @@
+"""All that a few failures can break: each demand's routes, and what the devices do with packets."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from ppl_compiler.checks.network.analysis import Analysis, Check, Found
+from ppl_compiler.checks.network.bypass import bypass_check
+from ppl_compiler.checks.network.ctl import assertion_check
+from ppl_compiler.checks.network.duties import Duties, Restriction
+from ppl_compiler.checks.network.loops import loops
+from ppl_compiler.checks.network.scenarios import Concern, Parts, Scenarios
+from ppl_compiler.checks.network.survival import demand_concern, has_devices
+from ppl_compiler.checks.network.violations import _Restricted
+from ppl_compiler.model.document import Document
+from ppl_compiler.model.findings import Result
+from ppl_compiler.model.network import Network
+from ppl_compiler.model.settings import Settings
+
+
+def opened_faults(document: Document, most: int, of: Parts, settings: Settings) -> Iterator[Result]:
+    """The loops, bypasses and violations that up to `most` failures open."""
+    network = Network(document)
+    if not has_devices(network):
+        return
+    concerns = []
+    if settings.wants("policy-violation"):
+        duties = Duties(network, settings)
+        yield from duties.unchecked
+        concerns += [demand_concern(network, policy, each) for policy, its in duties.deliveries for each in its]
+        concerns += map(_restriction_concern, duties.restrictions)
+        for assertion in document.assertions:
+            check = assertion_check(_with_only(network, assertions=[assertion]), settings)
+            concerns.append(Concern(check._replace(subject=f"violations of {assertion.id}"), _all, losses=True))
+    for firewall in document.firewalls if settings.wants("bypass") else ():
+        if not firewall.bindings:
+            concerns.append(Concern(bypass_check(_with_only(network, firewalls=[firewall]), settings), _all, False))
+    if settings.wants("loop") and document.forwarding:
+        concerns.append(Concern(Check("loops", loops), _all, single=False))
+    scenarios = Scenarios(network, settings, of, concerns)
+    for concern in concerns:
+        yield from scenarios.search(concern, most)
+
+
+def _all(analysis: Analysis) -> Found:
+    return analysis.starts(analysis.sets.everything)
+
+
+def _with_only(network: Network, **statements: Any) -> Network:
+    """For a check of one statement. A packet that already breaks another may still newly break this one."""
+    narrowed = copy(network)
+    narrowed.survey, narrowed.document = network.survey, replace(network.document, **statements)
+    return narrowed
+
+
+def _restriction_concern(restriction: Restriction) -> Concern:
+    def starts(analysis: Analysis) -> Found:
+        entrances = analysis.entrances_of(restriction.policy.patterns)
+        return analysis.genuine(analysis.starts(analysis.sets.of(restriction.packets), entrances))
+
+    def run(analysis: Analysis) -> Iterator[Result]:
+        return _Restricted(analysis, restriction).results()
+
+    formulas = [restriction.packets, *(exemption.packets for exemption in restriction.exemptions)]
+    return Concern(Check(f"violations of {restriction.policy.id}", run, formulas), starts)
