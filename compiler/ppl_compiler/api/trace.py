@@ -117,7 +117,12 @@ class PacketTracer:
         port = port or (port_name(given[f.IN_PORT]) if given.get(f.IN_PORT) else "")
         if not port and devices[node].kind == "switch":
             raise BadValue(f"say which port of {node} the packet enters by", f"write --from {node}:PORT")
-        return Place(node, self._network.port(node, port) if port else None)
+        place, device = Place(node, self._network.port(node, port) if port else None), devices[node]
+        if place.port and place.port not in (ports := device.box.ports or ()):
+            if self._network.topology.nodes[node].ports is not None or device.kind == "host":
+                raise BadValue(f"{node} has no port {port}", f"its ports are {', '.join(ports[:20])}")
+            devices[node] = device._replace(box=device.box._replace(ports=(*ports, place.port)))
+        return place
 
 
 def _named(name: str, known: Iterable[str], what: str) -> str:

@@ -125,4 +125,6 @@ class Graph:
         return self.sets.before(packets, used)
 
     def twins_of(self, sent: f.Packet) -> dict[Var, int]:
-        return {twin: sent.get(var, 0) for var, twin in self._sent.items()}
+        """What sets take a packet to have besides its header: the twins, and its TTL where that is not counted."""
+        kept = {} if f.TTL in self.network.survey.written else {f.TTL: sent.get(f.TTL, 0)}
+        return kept | {twin: sent.get(var, 0) for var, twin in self._sent.items()}

@@ -14,7 +14,7 @@ from ppl_compiler.model.survey import Survey
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.model.topology import Place, Topology
 from ppl_compiler.model.values import port_value
-from ppl_solvers.formula import FALSE, TRUE, Formula, all_of, any_of, atoms, equals, negate, within
+from ppl_solvers.formula import FALSE, TRUE, Formula, all_of, any_of, atoms, conjuncts, equals, negate, within
 from ppl_solvers.ranges import Ranges, contains, merge
 
 AddressSet = Mapping[int, Ranges]
@@ -123,7 +123,7 @@ class Network:
             f.WELL_FORMED,
             *(equals(var, 0) for var in (f.OUT_PORT, f.MARK, f.TUNNEL_DEPTH, f.ENCRYPTED, f.VLAN_TAGS[1])),
             any_of(all_of(f.IS_MPLS, equals(f.MPLS_DEPTH, 1)), all_of(negate(f.IS_MPLS), equals(f.MPLS_DEPTH, 0))),
-            TRUE if f.FRAGMENT in self.survey.in_use else f.IS_WHOLE,
+            TRUE if any(map(_names_fragments, self.document.rule_sets)) else f.IS_WHOLE,
         )
         own = all_of(IS_OWN, fresh, *(equals(var, 0) for var in f.OVERLAY))
         hosts, edges, routers = [], [], []
@@ -285,6 +285,10 @@ class Network:
         unnamed = [port for port in wanted if shown_port(port) is None]
         plan = Plan(name, kind, wanted, unnamed, edge_ports, self.destined.get(name, FALSE))
         return Device(name, kind, build_box(plan, forwarding, bound), node.span, bool(bound))
+
+
+def _names_fragments(rules: RuleSet) -> bool:
+    return bool(rules.tables) and rules.kind != "routes" and f.IS_WHOLE not in conjuncts(rules.packets)
 
 
 def _port_key(node: str, port: str) -> str:

@@ -180,8 +180,12 @@ class Analysis:
         found = self.genuine(found) or found
         entrance, packets = min(found, key=lambda item: self._order[item[0].place])
         narrower = packets & self._to_hosts
-        point = self.sets.example(narrower if narrower.satisfiable() else packets, PREFERRED)
+        packets = narrower if narrower.satisfiable() else packets
+        point = self.sets.example(packets, PREFERRED)
         assert point is not None
+        for var in sorted(_ADDRESSES):  # the first address of a prefix is seldom anyone's
+            if point[var] % 4 == 0 and self.sets.contains(packets, point | {var: point[var] + 1}):
+                point[var] += 1
         return start_at(entrance.place, {var: point.get(var, 0) for var in f.FIELDS})
 
     @cached_property
