@@ -3,36 +3,64 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 MAX_FILE_BYTES = 512 * 2**20
+STDIN = "<stdin>"
+COLOUR = r"\x1b\[[\d;:]*[mK]"
+_overlay: ContextVar[Mapping[str, bytes] | None] = ContextVar("overlay", default=None)
+
+
+@contextmanager
+def overlaid(contents: Mapping[str, bytes]) -> Iterator[None]:
+    """Within it, the files at these paths are read from memory: edits that are not saved yet."""
+    token = _overlay.set({**(_overlay.get() or {}), **{os.path.realpath(p): data for p, data in contents.items()}})
+    try:
+        yield
+    finally:
+        _overlay.reset(token)
+
+
+def read_bytes(path: str | Path, named_at: Span | None = None) -> bytes:
+    """Reads a file, or standard input for `-`. An error points at `named_at`, the place that names the file."""
+    piped = str(path) == "-"
+    try:
+        if (overlay := _overlay.get()) and (real := os.path.realpath(STDIN if piped else path)) in overlay:
+            return overlay[real]
+        with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise BadInput(Problem(named_at, f"cannot read {path}: {cause}", "check the path")) from None
+    if len(data) > MAX_FILE_BYTES:
+        raise BadInput(Problem(named_at, f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB", "split it"))
+    return data
 
 
 class Source:
-    """A file's text with `\\n` line ends, or a part of one, such as an inline table, that starts at `first_line`."""
+    """A file's text, or a part of one, such as an inline table, that starts at `first_line`.
+
+    Its line ends are `\\n`, and it is without the colour codes that come with text pasted from a terminal.
+    """
 
     def __init__(self, path: str, text: str, first_line: int = 1) -> None:
+        text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
         self.path = path
-        self.text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        self.text = re.sub(COLOUR, "", text) if "\x1b" in text else text
         self.first_line = first_line
 
     @classmethod
     def read(cls, path: str | Path, named_at: Span | None = None) -> Source:
-        """Reads a file, or standard input for `-`. An error points at `named_at`, the place that names the file."""
-        piped = str(path) == "-"
-        try:
-            with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
-                data = file.read(MAX_FILE_BYTES + 1)
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", error)
-            raise BadInput(Problem(named_at, f"cannot read {path}: {cause}", "check the path")) from None
-        if len(data) > MAX_FILE_BYTES:
-            raise BadInput(Problem(named_at, f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB", "split it"))
-        return cls("<stdin>" if piped else str(path), data.decode(json.detect_encoding(data), "replace"))
+        data = read_bytes(path, named_at)
+        return cls(STDIN if str(path) == "-" else str(path), data.decode(json.detect_encoding(data), "replace"))
 
     @cached_property
     def lines(self) -> list[str]:
