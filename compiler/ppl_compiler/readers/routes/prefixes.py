@@ -1,6 +1,9 @@
 """The one literal that fills big tables, converted with as little work as possible."""
 
+from bisect import bisect_left
 from socket import AF_INET, inet_pton
+
+from ppl_solvers.ranges import Range, Ranges
 
 _HOST_BITS = {str(length): (1 << 32 - length) - 1 for length in range(1, 33)}
 
@@ -14,3 +17,8 @@ def quick_prefix(text: str) -> tuple[int, int] | None:
     except (KeyError, OSError, ValueError):
         return None
     return last - free, last
+
+
+def overlaps(ranges: Ranges, prefix: Range) -> bool:
+    index = bisect_left(ranges, (prefix[1] + 1,))
+    return index > 0 and ranges[index - 1][1] >= prefix[0]
