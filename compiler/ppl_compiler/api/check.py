@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ppl_compiler.api.inputs import StrPath, load, make_settings, split_names
 from ppl_compiler.api.repeats import without_repeats
+from ppl_compiler.api.spreading import spread, workers_for
 from ppl_compiler.checks.run import run_checks
-from ppl_compiler.model.findings import SEVERITIES
+from ppl_compiler.cluster.marks import marked_sources
+from ppl_compiler.model.findings import SEVERITIES, Finding
 from ppl_compiler.model.report import CONFLICT_CODES, FileReport, Report
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.source import BadInput, Problem, did_you_mean
@@ -20,6 +22,7 @@ from ppl_solvers.solver import Engine
 
 if TYPE_CHECKING:
     from ppl_compiler.checks.adoption.baseline import Baseline
+    from ppl_compiler.cluster.workers import Workers
 
 Progress = Callable[[int, int], None]
 
@@ -29,6 +32,7 @@ class _Job(NamedTuple):
     input_format: str | None
     ipsets: tuple[StrPath, ...]
     baseline: Baseline | None
+    cluster: Workers | None = None
 
 
 def check(
@@ -41,6 +45,7 @@ def check(
     timeout: float | None = None,
     at: str | None = None,
     jobs: int = 1,
+    cluster: str | None = None,
     input_format: str | None = None,
     ipsets: Iterable[StrPath] = (),
     exclude: Iterable[str] = (),
@@ -61,9 +66,14 @@ def check(
         max_conflicts=max_conflicts, timeout=timeout, at=at, jobs=jobs,
     )  # fmt: skip
     files = _files([os.fspath(path) for path in paths], list(exclude), changed)
-    job = _Job(settings, input_format, tuple(ipsets), None if write_baseline else _read_baseline(baseline))
-    # A finding's extents cannot leave the process that found it.
-    outcomes = _check_files(files, job, 1 if write_baseline else settings.jobs, progress)
+    # A finding's extents, which baselines are made of, cannot leave the process that found it.
+    if cluster and (baseline or write_baseline):
+        raise BadInput(Problem(None, "a baseline cannot be used on a cluster", "leave out --cluster or the baseline"))
+    known = None if write_baseline else _read_baseline(baseline)
+    with workers_for(cluster) as workers:
+        own = settings._replace(jobs=1) if baseline or write_baseline else settings
+        job = _Job(own, input_format, tuple(ipsets), known, workers)
+        outcomes = _check_files(files, job, 1 if write_baseline or cluster else settings.jobs, progress)
     reports = [outcome for outcome in outcomes if isinstance(outcome, FileReport)]
     problems = {str(p): p for outcome in outcomes if isinstance(outcome, BadInput) for p in outcome.problems}
     if problems and (not reports or write_baseline):
@@ -134,17 +144,21 @@ def _check_in_worker(job: _Job, path: str) -> FileReport | BadInput:
     outcome = _check_file(job, path)
     if isinstance(outcome, BadInput):
         return outcome
-    return outcome._replace(findings=tuple(f._replace(extents=None, argument=None) for f in outcome.findings))
+    return outcome._replace(findings=tuple(map(Finding.portable, outcome.findings)))
 
 
 def _check_file(job: _Job, path: str) -> FileReport | BadInput:
     report = FileReport(path)
     try:
         job.settings.deadline.check()
-        model = load(path, job.input_format, job.ipsets)
-        report = run_checks(model, job.settings)
-        sources = [model.source, *getattr(model, "sources", ())]
-        if any(mark in source.text for source in sources for mark in ("ppl:", "PPL:")):
+        if plan := spread(path, job.input_format, job.ipsets, job.settings, job.cluster):
+            from ppl_compiler.cluster.check import check as check_shards
+
+            report, sources = check_shards(*plan, job.settings)
+        else:
+            model = load(path, job.input_format, job.ipsets)
+            report, sources = run_checks(model, job.settings), marked_sources(model)
+        if sources:
             from ppl_compiler.checks.adoption.ignores import apply_ignores
 
             report = apply_ignores(report, sources, job.settings)

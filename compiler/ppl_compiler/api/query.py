@@ -1,10 +1,13 @@
 """Which packets can get from here to there, who reaches whom, and any CTL formula."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Literal
 
 from ppl_compiler.api.inputs import StrPath, load, make_settings, split_names
+from ppl_compiler.api.spreading import spread, workers_for
 from ppl_compiler.model.answers import Answer, Flow, Flows, Pairs, Verdict
+from ppl_compiler.model.document import Document
 from ppl_compiler.model.lone import network_of
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.policies import Nodes, Pattern, Policy
@@ -36,6 +39,7 @@ def query(
     timeout: float | None = None,
     at: str | None = None,
     jobs: int = 1,
+    cluster: str | None = None,
     input_format: str | None = None,
     ipsets: Iterable[StrPath] = (),
 ) -> Answer:
@@ -43,26 +47,42 @@ def query(
     if [start is not None or end is not None, all_pairs, ctl is not None].count(True) != 1:
         raise BadInput(Problem(None, "ask one question", "give --from and --to, or --all-pairs, or --ctl"))
     settings = make_settings(engine=engine, timeout=timeout, at=at, jobs=jobs)
+    if cluster and not all_pairs:
+        raise BadInput(Problem(None, "only --all-pairs runs on a cluster", "leave out --cluster"))
+    ipsets = tuple(ipsets)
+    with workers_for(cluster) as workers:
+        if all_pairs and (plan := spread(path, input_format, ipsets, settings, workers)):
+            from ppl_compiler.cluster.pairs import all_pairs as pairs_in_shards
+
+            return pairs_in_shards(*plan, partial(_pairs, traffic))
     model = load(path, input_format, ipsets)
-    if isinstance(model, RuleSet) and model.kind == "firewall":
-        hint = "bind it in a PPL file with `define firewall`, or follow one packet with `trace`"
-        raise BadInput(Problem(Span(model.source, 1), "a firewall by itself has no places to ask about", hint))
-    network = network_of(model)
+    if all_pairs:
+        return _pairs(traffic, model, settings)
+    network = _network(model)
     if ctl is not None:
         return _verdict(network, settings, ctl)
-    packets = _packets(network, settings, traffic)
-    if all_pairs:
-        from ppl_compiler.checks.network.pairs import all_pairs as find_pairs
-
-        reaches, unsettled = find_pairs(network, settings, packets)
-        return Pairs(reaches, (UNSETTLED,) * unsettled)
-    span = Span(model.source, 1)
+    packets, span = _packets(network, settings, traffic), Span(model.source, 1)
     pattern = Pattern(
         (_nodes(network, start) if start else None, None, _nodes(network, end) if end else None), "", span
     )
     passing, avoided = (tuple(_nodes(network, name) for name in split_names(names)) for names in (via, avoid))
     wanted = Policy("query", span, "", None, (pattern,), packets, waypoints=(passing,), avoid=avoided)
     return _flows(network, settings, wanted, flows == "atomic")
+
+
+def _network(model: Document | RuleSet) -> Network:
+    if isinstance(model, RuleSet) and model.kind == "firewall":
+        hint = "bind it in a PPL file with `define firewall`, or follow one packet with `trace`"
+        raise BadInput(Problem(Span(model.source, 1), "a firewall by itself has no places to ask about", hint))
+    return network_of(model)
+
+
+def _pairs(traffic: str | None, model: Document | RuleSet | Network, settings: Settings) -> Pairs:
+    from ppl_compiler.checks.network.pairs import all_pairs
+
+    network = model if isinstance(model, Network) else _network(model)
+    reaches, unsettled = all_pairs(network, settings, _packets(network, settings, traffic))
+    return Pairs(reaches, (UNSETTLED,) * unsettled)
 
 
 def _packets(network: Network, settings: Settings, traffic: str | None) -> Formula:

@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_report_options(parser)
     add_finding_options(parser)
     add_options(parser, "jobs")
+    parser.add_argument("--cluster", metavar="URL", help="run on Apache Spark: local[N] or spark://HOST:PORT")
     parser.add_argument("--write-baseline", metavar="FILE", help="record today's findings as known")
     parser.add_argument(
         "--changed", action="store_true", help="check what includes or binds the files too, and pass over foreign ones"
@@ -55,7 +56,9 @@ def complete_arguments(args: Namespace) -> None:
     """Sets `options`, the keyword arguments of `check`, from the settings and then the command line."""
     path = args.config or (None if args.isolated else find_config(args.files))
     options: dict[str, Any] = read_config(path) if path else {}
-    given = {name: value for name in (*_SHAPING, "jobs", "fail_on") if (value := vars(args).get(name)) is not None}
+    given = {
+        name: value for name in (*_SHAPING, "jobs", "cluster", "fail_on") if (value := vars(args).get(name)) is not None
+    }
     if "ignore" in given:
         given["ignore"] = [*options.get("ignore", ()), *given["ignore"]]
     args.options = options | given

@@ -15,7 +15,7 @@ ppl-compile query network.ppl --ctl "at(A) && dst_ip == 10.0.2.12 -> AF at(B)"
 """
 _PASSED_ON = (
     "start", "end", "traffic", "via", "avoid", "flows", "all_pairs", "ctl", "engine", "timeout", "at", "jobs",
-    "input_format", "ipsets",
+    "cluster", "input_format", "ipsets",
 )  # fmt: skip
 
 
@@ -30,6 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--all-pairs", action="store_true", help="who reaches whom, among hosts and edge ports")
     parser.add_argument("--ctl", metavar="FORMULA", help="whether it holds for every packet wherever packets enter")
     add_options(parser, "format", "engine", "timeout", "at", "jobs", "ipset", "input-format")
+    parser.add_argument(
+        "--cluster", metavar="URL", help="run --all-pairs on Apache Spark: local[N] or spark://HOST:PORT"
+    )
 
 
 def run(args: Namespace) -> int:

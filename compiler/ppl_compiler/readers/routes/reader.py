@@ -11,9 +11,10 @@ from ppl_compiler.model.tables import RoutingTable, Rule, RuleSet, Table
 from ppl_compiler.model.values import Addresses, port_value, show_address
 from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import parse_lines
-from ppl_compiler.readers.routes.prefixes import quick_prefix
+from ppl_compiler.readers.routes.prefixes import prefixes_within
 from ppl_compiler.readers.routes.syntax import Address, Interface, Multicast, Prefix, RouteLine, Way, line_parser
 from ppl_solvers.formula import TRUE, Maybe, all_of, equals
+from ppl_solvers.ranges import Ranges
 
 EXAMPLE = "a route looks like: 10.2.0.0/16 via 172.16.0.2 dev eth1"
 _PROMPT = re.compile(r"\s*(?:#|//|$|\S*(?: \S+\])?[$#%>](?:\s|$)|(?:sudo +)?ip(?!.* (?:add|append|replace) )\s)")
@@ -24,8 +25,12 @@ _NEVER_FORWARDED: tuple[Prefix, ...] = (4, 127 << 24, 2**31 - 1), (6, 1, 1), (6,
 
 
 def read(source: Source, context: Context) -> RuleSet:
-    router = _Router(source, context.name)
-    for number, line in parse_lines(source, router.unfamiliar_lines(), line_parser(), EXAMPLE):
+    return _read(source, context.name, context.destinations(source))
+
+
+def _read(source: Source, name: str, needed: Ranges | None) -> RuleSet:
+    router = _Router(source, name)
+    for number, line in parse_lines(source, router.unfamiliar_lines(needed), line_parser(), EXAMPLE):
         match line:
             case RouteLine():
                 router.add_route(number, line)
@@ -35,6 +40,10 @@ def read(source: Source, context: Context) -> RuleSet:
                 router.add_multicast(number, line)
             case Interface():
                 router.add_interface(number, line)
+    if needed is not None:
+        if any(way.via and not way.dev for _, route in router.postponed.values() for way in (route, *route.nexthops)):
+            return _read(source, name, None)  # any route may be the one that leads to a gateway
+        source.text = "\n".join(router.lines)
     return router.finish()
 
 
@@ -45,6 +54,7 @@ def _inside(inner: Prefix, outer: Prefix) -> bool:
 class _Router:
     def __init__(self, source: Source, name: str) -> None:
         self.source, self.name = source, name
+        self.lines = source.text.split("\n")
         self.table = RoutingTable(name, source)
         self.rules = RuleSet(
             name, "routes", "routes", source, [self.table], {"main": (Call(self.table),)}, packets=IS_IP
@@ -60,13 +70,20 @@ class _Router:
         self.interface: str | None = None
         self.problems: list[Problem] = []
 
-    def unfamiliar_lines(self) -> Iterator[tuple[int, str]]:
-        """Adds each IPv4 route that differs from an earlier one only in its prefix, and gives the other lines."""
+    def unfamiliar_lines(self, needed: Ranges | None) -> Iterator[tuple[int, str]]:
+        """Adds each IPv4 route that differs from an earlier one only in its prefix, and gives the other lines.
+
+        Such a route is blanked instead if it is not needed, so that not even its text is held.
+        """
         familiar, add, started = self.familiar.get, self.table.routes[4].append, False
-        for number, line in enumerate(self.source.text.split("\n"), self.source.first_line):
+        prefixes, lines, first_line = prefixes_within(needed), self.lines, self.source.first_line
+        for number, line in enumerate(lines, first_line):
             destination, _, rest = line.partition(" ")
-            if (known := familiar(rest)) and (prefix := quick_prefix(destination)):
-                add((prefix[0], prefix[1], known[0], known[1], number))
+            if (known := familiar(rest)) and (prefix := prefixes[destination]) is not None:
+                if prefix:
+                    add((prefix[0], prefix[1], known[0], known[1], number))
+                else:
+                    lines[number - first_line] = ""
                 continue
             if not _PROMPT.match(line) and (started := started or bool(_CONTENT.search(line))):
                 yield number, line
@@ -81,7 +98,7 @@ class _Router:
             return
         metric, program = way.metric or 0, self.program(number, 4, way)
         self.table.routes[4].append((prefix[1], prefix[2], metric, program, number))
-        destination, _, rest = self.source.line(number).partition(" ")
+        destination, _, rest = self.lines[number - self.source.first_line].partition(" ")
         if destination[:1].isdigit() and "\t" not in destination:
             self.familiar[rest] = metric, program
 
@@ -195,7 +212,7 @@ class _Router:
             if way.via:
                 gateway = show_address(way.via[1], FAMILIES[way.via[0]].dst.width)
                 self.problem(number, f"no route says which port leads to {gateway}", "add `dev PORT` to this line")
-            elif "nhid" in self.source.line(number):
+            elif "nhid" in self.lines[number - self.source.first_line]:
                 return self.unchecked(number, "a next hop that is only named by nhid")
             else:
                 self.problem(number, "this route has no via, dev or nexthop", EXAMPLE)
