@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ppl_compiler.api.check import check as check
     from ppl_compiler.api.diff import diff as diff
+    from ppl_compiler.api.emit import emit as emit
     from ppl_compiler.api.explain import explain as explain
     from ppl_compiler.api.fmt import fmt as fmt
     from ppl_compiler.api.query import query as query

@@ -1,11 +1,14 @@
 """Why? One finding in full, or what a code means."""
 
+import os
 from typing import Any, NamedTuple, overload
 
 from ppl_compiler.api.check import check
-from ppl_compiler.api.inputs import StrPath, unknown_code
+from ppl_compiler.api.inputs import StrPath, load, unknown_code
+from ppl_compiler.model.document import Document
 from ppl_compiler.model.findings import SEVERITIES, Finding
 from ppl_compiler.model.source import BadInput, Problem
+from ppl_compiler.reports.explain_ovs import ovs_command
 from ppl_compiler.reports.pages import page
 from ppl_compiler.reports.replay import replay_command
 from ppl_compiler.reports.style import counted
@@ -43,4 +46,9 @@ def explain(*paths: StrPath, number: int | None = None, **options: Any) -> Expla
     reading = [word for ipset in options.get("ipsets", ()) for word in ("--ipset", str(ipset))]
     reading += ["--input-format", options["input_format"]] if options.get("input_format") else []
     replay = replay_command(file, finding.witness, *reading) if finding.witness else ""
-    return Explanation(finding, tuple(finding.argument() if finding.argument else ()), replay)
+    argument = tuple(finding.argument() if finding.argument else ())
+    if finding.witness and finding.witness.hops and file.topology and os.path.isfile(file.path):
+        document = load(file.path, options.get("input_format"), options.get("ipsets", ()))
+        if isinstance(document, Document) and (command := ovs_command(document, finding.witness)):
+            argument += (f"To follow it in Open vSwitch, as far as patch ports lead:\n  {command}",)
+    return Explanation(finding, argument, replay)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ppl_compiler.checks.policies.conflicts import undecided
 from ppl_compiler.checks.policies.questions import Network
 from ppl_compiler.checks.policies.wording import listing, no_route_hint
-from ppl_compiler.model.findings import Finding, Incomplete, Result, Subject
+from ppl_compiler.model.findings import Extent, Finding, Incomplete, Result, Subject
 from ppl_compiler.model.policies import Nodes, Policy
 from ppl_compiler.model.topology import Topology
 from ppl_solvers.budget import Undecided
@@ -76,7 +76,9 @@ def _idle(network: Network, policy: Policy) -> Iterator[Finding]:
         return
     if dead := [pattern for pattern in policy.patterns if not network.has_route(pattern)]:
         message = f"{policy.id} restricts {listing(pattern.text for pattern in dead)}, which no route matches"
-        yield Finding("vacuous-policy", message, subjects, hint=no_route_hint(network, dead[0].items))
+        extents = [Extent(pattern.text, "", policy.traffic) for pattern in dead]
+        hint = no_route_hint(network, dead[0].items)
+        yield Finding("vacuous-policy", message, subjects, hint=hint, extents=lambda: extents)
     for pattern in policy.patterns:
         match pattern.items:
             case (Nodes(port=None) as a, Nodes(port=None) as b) if pattern not in dead:

@@ -145,14 +145,14 @@ class Restrictions:
         if not tests:
             return Ban(causes, ((_ALWAYS, True),))
         if tests == ((self.matcher(pattern), True),) and (part := touched(pattern)):
-            return _closing(part)._replace(causes=causes)
+            return closing(part)._replace(causes=causes)
         return Ban(causes, tests)
 
     def _list_faults(self, number: int) -> list[Ban]:
         """The ways in which a route can break what a policy asks. A ban on a part has both its forms."""
         policy = self.policies[number]
         faults = [Ban(0, ((Visitor(stops), False),), stops=self._stops(stops)) for stops in policy.waypoints]
-        faults += [_closing(part)._replace(tests=((Visitor([part]), True),)) for part in policy.avoid]
+        faults += [closing(part)._replace(tests=((Visitor([part]), True),)) for part in policy.avoid]
         return faults + [Ban(0, ((Limit(self._weights(name), bound), True),)) for name, bound in limits(policy)]
 
     def _weigh(self, name: str) -> tuple[int, ...]:
@@ -183,7 +183,7 @@ def touched(pattern: Pattern) -> Waypoint | None:
     return None if any(pattern.items) else pattern.over
 
 
-def _closing(part: Waypoint) -> Ban:
+def closing(part: Waypoint) -> Ban:
     if isinstance(part, OverLink):
         return Ban(0, ways=frozenset({2 * part.link, 2 * part.link + 1}))
     return Ban(0, nodes=part.names)
