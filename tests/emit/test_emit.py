@@ -36,9 +36,9 @@ def assert_agrees(path, folder, notations=SOLVERS):
         assert blamed(codes) - left_out == reported(codes), (path, codes)
     for code in ("loop", "black-hole", "bypass") if any(OF_DEVICES & set(q.codes) for q in index.questions) else ():
         assert bool(blamed({code})) == bool(reported({code})), (path, code)
-    assert bool(blamed(CONFLICTS)) == bool(reported(CONFLICTS))
-    for finding in findings:
-        assert finding.code not in CONFLICTS or blamed(CONFLICTS) & {subject.id for subject in finding.subjects}
+    conflicts = [{subject.id for subject in finding.subjects} for finding in findings if finding.code in CONFLICTS]
+    assert conflicts or left_out or not blamed(CONFLICTS)
+    assert all(conflict & (blamed(CONFLICTS) | left_out) for conflict in conflicts)
 
 
 def cores(path, folder):
@@ -61,7 +61,7 @@ def test_our_examples(name, tmp_path):
 
 
 def test_cores_name_the_policies_of_each_conflict(tmp_path):
-    for name in ("three-way.ppl", "video-conflict.ppl"):
+    for name in ("three-way.ppl", "video-conflict.ppl", "emit/reservations.ppl"):
         findings = ppl_compiler.check(EXAMPLES / name, select=["policy-conflict"]).findings
         assert findings
         assert cores(EXAMPLES / name, tmp_path / name) == [{s.id for s in finding.subjects} for finding in findings]

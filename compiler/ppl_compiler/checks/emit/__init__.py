@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from ppl_compiler.checks.emit.policies import policy_queries
 from ppl_compiler.checks.emit.query import Omission, Query
+from ppl_compiler.checks.emit.reservations import reservation_queries
 from ppl_compiler.checks.emit.rules import rule_queries
+from ppl_compiler.checks.policies.questions import Network
 from ppl_compiler.model.document import Document
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import RuleSet
@@ -14,9 +17,10 @@ def queries(model: Document | RuleSet, settings: Settings) -> Iterator[Query | O
     if isinstance(model, RuleSet):
         yield from rule_queries(model, settings)
         return
-    from ppl_compiler.checks.emit.policies import policy_queries
-
-    yield from policy_queries(model, settings)
+    if model.policies or model.paths:
+        network = Network(model, settings)
+        yield from policy_queries(network)
+        yield from reservation_queries(network)
     for rule_set in model.rule_sets:
         yield from rule_queries(rule_set, settings)
     if model.rule_sets or model.slices or model.assertions:

@@ -12,34 +12,28 @@ from ppl_compiler.checks.policies.restrictions import closing, touched
 from ppl_compiler.encodings.route_clauses import RouteClauses
 from ppl_compiler.encodings.route_graph import Ban
 from ppl_compiler.encodings.routes import RouteEncoding
-from ppl_compiler.model.document import Document
 from ppl_compiler.model.policies import Pattern, Policy
 from ppl_compiler.model.predicates import show_predicate
-from ppl_compiler.model.settings import Settings
 from ppl_solvers.cores import members
 from ppl_solvers.formula import FALSE, Formula, Var, all_of, any_of, equals, flag, negate
 from ppl_solvers.smtlib import Assertion, Horn
 
-_CONFLICTS = ("policy-conflict", "unsatisfiable-policy", "overridden")
+CONFLICTS = ("policy-conflict", "unsatisfiable-policy", "overridden")
 DEMANDED = flag("a route is demanded")
 """Restrictions bind only then, so every core has the demand in it."""
 _Escapes = Callable[[Ban], Formula]
 _Claims = Callable[[_Escapes], list[Assertion]]
 
 
-def policy_queries(document: Document, settings: Settings) -> Iterator[Query | Omission]:
-    if not document.policies and not document.paths:
-        return
-    network = Network(document, settings)
+def policy_queries(network: Network) -> Iterator[Query | Omission]:
+    document, settings = network.document, network.settings
     for name, patterns in document.paths.items() if settings.wants("impossible-path") else ():
         yield from (_matched(network, "path", name, pattern, "impossible-path") for pattern in patterns)
     for policy in document.policies:
         if settings.wants("vacuous-policy"):
             yield from _vacuity(network, policy)
-        for question in network.questions(policy) if settings.wants(*_CONFLICTS) else ():
+        for question in network.questions(policy) if settings.wants(*CONFLICTS) else ():
             yield from _demand(question)
-        if policy.bandwidth is not None and settings.wants(*_CONFLICTS):
-            yield Omission(policy.id, "whether its reservation fits on the links, beside the others")
         if policy.survive and settings.wants("fragile-policy"):
             yield Omission(policy.id, "whether it keeps a route when links fail")
 
@@ -54,7 +48,7 @@ def _vacuity(network: Network, policy: Policy) -> Iterator[Query]:
 
 def _matched(network: Network, kind: str, name: str, pattern: Pattern, code: str) -> Query:
     def claims(escapes: _Escapes) -> list[Assertion]:
-        return [Assertion(f"{kind} {name}", _matches(network, escapes, pattern))]
+        return [Assertion(f"{kind} {name}", matches(network, escapes, pattern))]
 
     asks = f"does any route match {pattern.text} of {name}?"
     return Query(asks, name, (code,), False, network.has_route(pattern), *_forms(network, pattern, claims))
@@ -70,7 +64,7 @@ def _demand(question: Question) -> Iterator[Query]:
             shown = show_predicate(traffic, network.document.vocabulary)
             asks = f"has {policy.id} an allowed route {pattern.text} for traffic with {shown}?"
             forms = _forms(network, pattern, partial(_claims, question, traffic))
-            yield Query(asks, policy.id, _CONFLICTS, False, exists, *forms)
+            yield Query(asks, policy.id, CONFLICTS, False, exists, *forms)
 
 
 def _claims(question: Question, traffic: Formula, escapes: _Escapes) -> list[Assertion]:
@@ -79,18 +73,18 @@ def _claims(question: Question, traffic: Formula, escapes: _Escapes) -> list[Ass
     for number in members(question.router.among & network.restrictions.all_policies):
         policy = network.document.policies[number]
         overriders = (network.document.policies[other] for other in network.restrictions.overriders[number])
-        excepted = any_of(*(all_of(o.traffic, _matches(network, escapes, *o.patterns)) for o in overriders))
-        obeyed = _obeyed(network, escapes, number)
+        excepted = any_of(*(all_of(o.traffic, matches(network, escapes, *o.patterns)) for o in overriders))
+        obeyed = obeys(network, escapes, number)
         if policy.id == demand.policy.id:
-            formula = all_of(DEMANDED, _matches(network, escapes, demand.pattern), negate(excepted), obeyed)
+            formula = all_of(DEMANDED, matches(network, escapes, demand.pattern), negate(excepted), obeyed)
         else:
-            elsewhere = all_of(*(escapes(_ban(network, pattern)) for pattern in policy.patterns))
+            elsewhere = all_of(*(escapes(ban_on(network, pattern)) for pattern in policy.patterns))
             formula = any_of(negate(DEMANDED), negate(policy.traffic), elsewhere, excepted, obeyed)
         claims.append(Assertion(f"policy {policy.id}", formula))
     return claims
 
 
-def _obeyed(network: Network, escapes: _Escapes, number: int) -> Formula:
+def obeys(network: Network, escapes: _Escapes, number: int) -> Formula:
     policies = network.document.policies
     if policies[number].deny:
         return FALSE
@@ -101,13 +95,18 @@ def _obeyed(network: Network, escapes: _Escapes, number: int) -> Formula:
     return all_of(*parts)
 
 
-def _ban(network: Network, pattern: Pattern) -> Ban:
+def ban_on(network: Network, pattern: Pattern) -> Ban:
     part = touched(pattern)
     return (closing(part) if part else Ban(0))._replace(tests=((network.restrictions.matcher(pattern), True),))
 
 
-def _matches(network: Network, escapes: _Escapes, *patterns: Pattern) -> Formula:
+def matches(network: Network, escapes: _Escapes, *patterns: Pattern) -> Formula:
     return any_of(*(escapes(Ban(0, ((network.restrictions.matcher(each), False),))) for each in patterns))
+
+
+def escaping(encoding: RouteEncoding, ban: Ban) -> Formula:
+    """A ban on nodes or links needs no automaton."""
+    return encoding.escapes(ban._replace(tests=()) if ban.nodes or ban.ways else ban)
 
 
 def _forms(
@@ -117,7 +116,7 @@ def _forms(
 
     def assertions() -> list[Assertion]:
         encoding = RouteEncoding(network.graph)
-        stated = claims(lambda ban: encoding.escapes(ban._replace(tests=()) if ban.nodes or ban.ways else ban))
+        stated = claims(partial(escaping, encoding))
         return [*(Assertion("", each) for each in (*encoding.constraints, encoding.between(ends))), *stated]
 
     def horn() -> Horn:

@@ -3,7 +3,6 @@
 No step is left out because no packet gets to it: that is for the other solver to find.
 """
 
-from collections.abc import Mapping
 from functools import cached_property
 from itertools import count
 from typing import cast
@@ -18,8 +17,8 @@ from ppl_solvers.solved import SolvedSets
 from ppl_solvers.terms import Less, Rewrite
 
 MAX_STATES = 20_000
-_SPARE_HOPS = 16
-"""Where our sets settle at once, the unrolling still goes this far, or once through every state."""
+_SPARE_HOPS = 6
+"""Where our sets settle at once, the unrolling still goes this far, or once through every node."""
 _Formulas = dict[State, Formula]
 
 
@@ -94,7 +93,7 @@ class System:
 
     def unrolled(self) -> list[tuple[Formula, Formula]]:
         """For each start, the packets that are sent and those that may get to the goal."""
-        (_, turns, hops), spare = self._fixpoint, min(len(self._onward), _SPARE_HOPS)
+        (_, turns, hops), spare = self._fixpoint, min(len({state.node for state in self._onward}), _SPARE_HOPS)
         seeds = {
             state: any_of(*(self._chosen(step, self._sets.formula(packets), "at the end") for step, packets in ends))
             for state, ends in self._ends.items()

@@ -122,7 +122,7 @@ def allowed_routes(network: Network, policies: int, moment: Formula) -> Finder:
 
     def find(reservation: Question, avoided: frozenset[int]) -> Route | None:
         def in_force(causes: int) -> bool:
-            return not causes & network.restrictions.all_policies & ~policies and _is_live(reservation, causes, moment)
+            return not causes & network.restrictions.all_policies & ~policies and is_live(reservation, causes, moment)
 
         reservation.router.deadline = network.budget()
         found = reservation.router.find(in_force, [Ban(0, ways=avoided)] if avoided else [])
@@ -131,7 +131,7 @@ def allowed_routes(network: Network, policies: int, moment: Formula) -> Finder:
     return find
 
 
-def _is_live(reservation: Question, causes: int, moment: Formula) -> bool:
+def is_live(reservation: Question, causes: int, moment: Formula) -> bool:
     return reservation.network.points.exist(reservation.traffic, reservation.condition(causes), moment)
 
 
@@ -144,14 +144,12 @@ class _Group:
         self.killers = {
             each: {
                 route: [
-                    b.causes & policies | each.own
-                    for b in each.router.routes[route]
-                    if _is_live(each, b.causes, moment)
+                    b.causes & policies | each.own for b in each.router.routes[route] if is_live(each, b.causes, moment)
                 ]
                 for route in routes
             }
             for each, routes in choices.items()
-            if _is_live(each, 0, moment)
+            if is_live(each, 0, moment)
         }
         self.policies = union(each.own for each in self.killers)
         self.policies |= union(mask for routes in self.killers.values() for masks in routes.values() for mask in masks)
@@ -192,7 +190,7 @@ def overloads(network: Network, reservations: Sequence[Question], within: int, k
         for group in groups:
             links.deadline = network.budget()
             for policies, moment in _suspects(links, {each: choices[each] for each, _ in group}, within, known):
-                involved = [each for each, _ in group if each.own & policies and _is_live(each, 0, moment)]
+                involved = [each for each, _ in group if each.own & policies and is_live(each, 0, moment)]
                 links.full = set()
                 if (fitted := links.pack(involved, allowed_routes(network, policies, moment))) is not None:
                     for each, route in fitted.items():
@@ -221,13 +219,13 @@ def _suspects(
 ) -> Iterator[tuple[int, Formula]]:
     bans = ((each, ban) for each, routes in choices.items() for route in routes for ban in each.router.routes[route])
     conditions = [each.traffic for each in choices] + [each.condition(ban.causes) for each, ban in bans]
-    for moment in _moments(conditions):
+    for moment in moments_of(conditions):
         group = _Group(links, choices, moment)
         for policies in minimal_cores(group, 0, group.policies & within, known, links.deadline):
             yield policies, moment
 
 
-def _moments(formulas: Sequence[Formula]) -> list[Formula]:
+def moments_of(formulas: Sequence[Formula]) -> list[Formula]:
     """One day and time for each way in which the formulas can tell them apart."""
     tests = {atom for atom in atoms(*formulas) if isinstance(atom, In) and atom.var in (DAY, TIME)}
     choices: list[Iterable[Formula]] = []

@@ -1,0 +1,1 @@
+autocmd BufRead,BufNewFile *.ppl set filetype=ppl

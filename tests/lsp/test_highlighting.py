@@ -1,0 +1,38 @@
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ppl_compiler.readers.ppl.comparisons import BUILT_IN
+from ppl_compiler.readers.ppl.policies import _ACTIONS
+from ppl_compiler.readers.ppl.syntax import keywords
+
+EDITORS = Path(__file__).parents[2] / "editors"
+WORDS = {word.lower() for word in (*keywords(), *_ACTIONS, *BUILT_IN)}
+
+
+def test_textmate_has_the_words_of_the_language():
+    patterns = json.loads((EDITORS / "vscode/ppl.tmLanguage.json").read_text(encoding="utf-8"))["patterns"]
+    lists = [found[1] for each in patterns if (found := re.search(r"\(\?:([\w|]+)\)", each.get("match", "")))]
+    assert set("|".join(lists).split("|")) == WORDS
+
+
+def test_vim_has_the_words_of_the_language():
+    lists = re.findall(r"(?m)^syntax keyword \w+ (.*)", (EDITORS / "vim/syntax/ppl.vim").read_text())
+    assert set(" ".join(lists).split()) == WORDS
+
+
+@pytest.mark.skipif(not shutil.which("vim"), reason="Vim is not installed")
+def test_vim_colours_a_policy(tmp_path):
+    line = 'DEFINE my-node "a # b" dst_ip == 10.0.0.0/8 permit // deny'
+    (tmp_path / "a.ppl").write_text(line)
+    columns = [line.index(word) + 1 for word in ("DEFINE", "node", "#", "dst_ip", "==", "/8", "permit", "deny")]
+    report = f"call writefile(map({columns}, 'synIDattr(synID(1, v:val, 1), \"name\")'), 'groups')"
+    commands = [f"set runtimepath^={EDITORS / 'vim'}", "syntax on", "edit a.ppl", report, "quit"]
+    arguments = [word for command in commands for word in ("-c", command)]
+    subprocess.run(["vim", "-Nes", "-u", "NONE", "-i", "NONE", *arguments], cwd=tmp_path, timeout=20, check=True)
+    groups = [group.removeprefix("ppl") for group in (tmp_path / "groups").read_text().splitlines()]
+    assert groups == ["Keyword", "", "String", "Field", "Operator", "Number", "Action", "Comment"]
