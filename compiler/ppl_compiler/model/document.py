@@ -29,6 +29,15 @@ class Firewall(NamedTuple):
     """A key of `rules.entries`."""
 
 
+class Checkpoint(NamedTuple):
+    """A node where `synth` may put a firewall."""
+
+    span: Span
+    required: bool = False
+    accepts: bool | None = None
+    """What the firewall must do by default, if that is given."""
+
+
 class Slice(NamedTuple):
     """A place without a port stands for all of the node's ports."""
 
@@ -57,8 +66,11 @@ class Document:
     forwarding: dict[str, RuleSet] = field(default_factory=dict)
     """Each node's flows or routes."""
     firewalls: list[Firewall] = field(default_factory=list)
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
     slices: list[Slice] = field(default_factory=list)
     assertions: list[Assertion] = field(default_factory=list)
+    translation: Source | None = None
+    """The same in PPL, where the source is in another format."""
     names: object = None
     """The PPL reader's table of names, with which it reads a predicate or formula from the command line."""
 

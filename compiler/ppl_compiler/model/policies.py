@@ -64,6 +64,8 @@ class Policy(NamedTuple):
     """Bits per second."""
     replies: bool = False
     """Replies must get back too."""
+    reachable: bool = False
+    """Some of its packets must get through, on some choice. That is less than a demand, which is for all of them."""
     survive: int = 0
     """How many links may fail with an allowed route left."""
     overridden_by: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """Text to model. Each format is a package with a `SIGNATURE` to know it by, and a `reader` module with `read`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,11 +11,12 @@ from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_m
 if TYPE_CHECKING:
     from ppl_compiler.model.document import Document
     from ppl_compiler.model.tables import RuleSet
+    from ppl_solvers.ranges import Ranges
 
 FIREWALL_FORMATS = ("iptables", "nftables", "cisco", "juniper", "aws", "floodlight", "table")
 FLOW_FORMATS = ("openflow", "controllers")
 ROUTE_FORMATS = ("routes",)
-FORMATS = ("ppl", *FIREWALL_FORMATS, *FLOW_FORMATS, *ROUTE_FORMATS)
+FORMATS = ("ppl", "verefoo", *FIREWALL_FORMATS, *FLOW_FORMATS, *ROUTE_FORMATS)
 _HEAD = 4096  # most files show their format at once
 
 
@@ -27,6 +28,8 @@ class Context(NamedTuple):
     ipsets: Sequence[Source] = ()
     switch: str | None = None
     """The switch to take from a file that may hold the flows of several."""
+    destinations: Callable[[Source], "Ranges | None"] = lambda _: None
+    """The IPv4 destinations that matter in a table. Entries for others may be left out, but not the first of a kind."""
 
 
 def detect(source: Source, among: Iterable[str] = FORMATS) -> str | None:

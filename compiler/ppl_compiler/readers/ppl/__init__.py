@@ -3,7 +3,7 @@
 _NAME = r'(?:[\w.@+/-]++|"[^"\n]*+")'
 _KINDS = (
     "node|middlebox|host|link|ports|topology|zone|path|addresses|service|class|sequence|user|group|policy_maker|value"
-    "|traffic|flows|routes|firewall|slice|nat|balancer|tunnel"
+    "|traffic|flows|routes|firewall|slice|nat|balancer|tunnel|checkpoint"
 )
 _STATEMENTS = (
     rf"define\s++(?:{_KINDS})\b\s*+[^=\s]",  # nftables has `define name = value`

@@ -1,6 +1,6 @@
 """Flow tables, routing tables and firewalls, inline or from files."""
 
-from ppl_compiler.model.document import Binding, Firewall
+from ppl_compiler.model.document import Binding, Checkpoint, Firewall
 from ppl_compiler.model.source import BadInput, Source, did_you_mean
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.readers import FIREWALL_FORMATS, FLOW_FORMATS, ROUTE_FORMATS, Context, detect, read_rules
@@ -82,3 +82,19 @@ def bind_firewall(names: Names, statement: Statement, firewall: Firewall | None)
     bindings = each(binding, statement.parts[-1].children) if statement.parts[-1] else []
     if firewall:
         names.document.firewalls.append(firewall._replace(bindings=tuple(dict.fromkeys(bindings))))
+
+
+def define_checkpoints(names: Names, statement: Statement) -> None:
+    words, required, default = statement.parts
+    if default and default.key not in ("allow", "deny"):
+        raise bad(default, f"{default.name} is not a firewall's default", "write allow or deny")
+
+    def add(word: Word) -> None:
+        node, checkpoints = node_of(names, word), names.document.checkpoints
+        if node.kind == "host":
+            raise bad(word, f"{node.name} is a host, and hosts do not forward", "name a node on the way to it")
+        if node.name in checkpoints:
+            raise bad(word, f"{node.name} is already a checkpoint, at {checkpoints[node.name].span}", "keep one")
+        checkpoints[node.name] = Checkpoint(statement.span, bool(required), default and default.key == "allow")
+
+    each(add, words.children)

@@ -105,7 +105,7 @@ class Scope(Generic[T]):
 class Names:
     """The state of reading one document. An empty `BadInput` stands for an error that has been reported already."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, drafts: Iterable[Source] = ()) -> None:
         self.document = document
         self.problems: list[Problem] = []
         self.uses: list[tuple[Word, Declared]] = []
@@ -130,7 +130,7 @@ class Names:
         self.all_but: dict[str, Nodes] = {}
         self.owned: dict[str, dict[int, Ranges]] | None = None
         self.owned_by: dict[str, AddressSet] = {}
-        self._files: dict[str, Source] = {}
+        self._files = {os.path.realpath(draft.path): draft for draft in drafts}
 
     @property
     def definitions(self) -> list[Declared]:

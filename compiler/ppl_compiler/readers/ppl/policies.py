@@ -13,7 +13,7 @@ from ppl_compiler.readers.ppl.predicates import predicate
 from ppl_compiler.readers.ppl.syntax import Statement, Tree, Word, bad, first_word
 from ppl_compiler.readers.ppl.units import figure
 
-_FLAGS = ("permit", "allow", "deny", "replies")
+_FLAGS = ("permit", "allow", "deny", "replies", "reachable")
 _ACTIONS = {flag: flag for flag in _FLAGS} | {
     "waypoint": "waypoint(NODE)", "avoid": "avoid(NODE)", "hopcount": "hopcount := 4", "delay": "delay := 50 ms",
     "jitter": "jitter := 5 ms", "bandwidth": "bandwidth := 40 Mbps", "priority": "priority := 1",
@@ -157,7 +157,7 @@ def _actions(names: Names, actions: list[Tree]) -> dict[str, Any]:
                 raise bad(word, f"{word.name} is not an action", hint)
 
     each(add, actions)
-    return asked
+    return asked | {"allow": True} if "reachable" in asked else asked
 
 
 def _spelling(value: str) -> str:

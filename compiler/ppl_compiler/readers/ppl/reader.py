@@ -1,7 +1,7 @@
 """A PPL file to a `Document`. Statements come in any order, so they are taken kind by kind."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ppl_compiler.model.ctl import Ctl
@@ -24,18 +24,21 @@ T = TypeVar("T")
 _DEFAULT_CONTEXT = Context("")
 
 
-def read(source: Source, context: Context = _DEFAULT_CONTEXT) -> Document:
-    """Raises `BadInput` with all that is wrong in the file and in what it includes and binds."""
-    names = read_names(source, context)
+def read(source: Source, context: Context = _DEFAULT_CONTEXT, drafts: Sequence[Source] = ()) -> Document:
+    """Raises `BadInput` with all that is wrong in the file and in what it includes and binds.
+
+    `drafts` stand in for the files at their paths, which need not exist yet.
+    """
+    names = read_names(source, context, drafts)
     if names.problems:
         raise BadInput(*names.problems)
     return names.document
 
 
-def read_names(source: Source, context: Context = _DEFAULT_CONTEXT) -> Names:
+def read_names(source: Source, context: Context = _DEFAULT_CONTEXT, drafts: Sequence[Source] = ()) -> Names:
     """Reads as much as it can. The result has the `document` so far, `problems`, `definitions` and `uses`."""
-    document = Document(source, [source])
-    names = document.names = Names(document)
+    document = Document(source, [source, *drafts])
+    names = document.names = Names(document, drafts)
     statements = list(_statements(names, source, [os.path.realpath(source.path)], set()))
     if not names.problems and all(statement.kind == "empty" for statement in statements):
         message = "there is nothing here but blank lines and comments"
@@ -104,6 +107,7 @@ def _define(names: Names, statements: list[Statement], context: Context) -> None
     run(network.attach_host, "host")
     for statement, firewall in zip(of("firewall"), firewalls, strict=True):
         names.attempt(devices.bind_firewall, statement, firewall)
+    run(devices.define_checkpoints, "checkpoint")
     run(traffic.define_category, "category sequence")
     traffic.define_users(names, of("user", "group"))
     traffic.define_ties(names, of("traffic"))

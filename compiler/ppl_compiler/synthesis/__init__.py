@@ -1,0 +1,1 @@
+"""From policies to the tables that enforce them."""

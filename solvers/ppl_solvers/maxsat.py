@@ -1,0 +1,101 @@
+"""Core-guided MaxSAT (OLL) that can be given more clauses and more costs between solutions.
+
+Each cost is a literal that counts 1 when true. A core of costs raises the lower bound by one, and is replaced by a
+counter that lets one of them be true. So every model that is found has the least possible cost.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from pysat.card import ITotalizer
+from pysat.solvers import Glucose4
+
+from ppl_solvers.budget import NEVER, Deadline, Undecided
+
+_CONFLICTS_PER_SLICE = 2_000  # between slices the limits are checked and Ctrl-C gets through
+
+
+class MaxSat:
+    def __init__(self) -> None:
+        self._solver, self._top = Glucose4(), 0
+        self.add = self._solver.add_clause
+        self.true = self.new()
+        self.add([self.true])
+        self._costs: dict[int, tuple[ITotalizer, int] | None] = {}
+        """For a counter's output, the counter and how many it allows."""
+        self._model: list[int] = []
+        self.limit(NEVER)
+
+    def new(self) -> int:
+        self._top += 1
+        return self._top
+
+    def limit(self, deadline: Deadline, conflicts: int | None = None) -> None:
+        """From here on, solving raises `Undecided` after that time or that many more conflicts."""
+        self._deadline = deadline
+        self._last_conflict = None if conflicts is None else self._conflicts() + conflicts
+
+    def _conflicts(self) -> int:
+        return int(self._solver.accum_stats()["conflicts"])
+
+    def solve(self, assumptions: Sequence[int] = ()) -> bool:
+        answer = None
+        while answer is None:
+            self._deadline.check()
+            if self._last_conflict is not None and self._conflicts() > self._last_conflict:
+                raise Undecided("the search used up its effort")
+            self._solver.conf_budget(_CONFLICTS_PER_SLICE)
+            answer = self._solver.solve_limited(assumptions)
+        if answer:
+            self._model = self._solver.get_model()
+        return bool(answer)
+
+    def holds(self, literal: int) -> bool:
+        """In the last model. A variable that it does not know is false."""
+        return (abs(literal) <= len(self._model) and self._model[abs(literal) - 1] > 0) == (literal > 0)
+
+    def conflicts_among(self, assumptions: Iterable[int]) -> Iterator[list[int]]:
+        """Minimal sets that cannot hold together. Without the last member of each, the rest can."""
+        left = list(assumptions)
+        while not self.solve(left):
+            core = sorted(self._solver.get_core(), key=left.index)
+            for literal in list(core):
+                if not self.solve(others := [other for other in core if other != literal]):
+                    core = others
+            yield core
+            left.remove(core[-1])
+
+    def charge(self, literals: Iterable[int]) -> None:
+        self._costs |= dict.fromkeys(literals)
+
+    def minimise(self) -> None:
+        """Finds a model of least cost. The clauses must have a model."""
+        while not self.solve([-cost for cost in self._costs]):
+            core = self._solver.get_core()
+            while len(core) > 1 and not self.solve(core[::-1]) and len(smaller := self._solver.get_core()) < len(core):
+                core = smaller
+            self._relax([-literal for literal in core])
+
+    def _relax(self, core: list[int]) -> None:
+        self.add(core)
+        for cost in core:
+            if counted := self._costs.pop(cost):
+                self._allow(counted[0], counted[1] + 1)
+        if len(core) > 1:
+            counter = ITotalizer(core, ubound=1, top_id=self._top)
+            self._solver.append_formula(counter.cnf.clauses)
+            self._top = counter.top_id
+            self._costs[counter.rhs[1]] = counter, 1
+
+    def _allow(self, counter: ITotalizer, count: int) -> None:
+        if count < len(counter.lits):
+            known = len(counter.cnf.clauses)
+            counter.increase(ubound=count, top_id=self._top)
+            self._solver.append_formula(counter.cnf.clauses[known:])
+            self._top = max(self._top, counter.top_id)
+            self._costs[counter.rhs[count]] = counter, count
+
+    def settle(self) -> None:
+        """After `minimise`: holds the cost at its least for good, so that the next costs only break ties."""
+        for cost in self._costs:
+            self.add([-cost])
+        self._costs = {}
