@@ -5,15 +5,17 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from ppl_compiler.checks.network.analysis import Analysis, Check, Found
-from ppl_compiler.checks.network.bypass import bypass_check
+from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found
+from ppl_compiler.checks.network.bypass import _Bypasses, _program, bypass_check
 from ppl_compiler.checks.network.ctl import assertion_check
 from ppl_compiler.checks.network.duties import Duties, Restriction
 from ppl_compiler.checks.network.loops import loops
-from ppl_compiler.checks.network.scenarios import Concern, Parts, Scenarios
+from ppl_compiler.checks.network.reactions import Packets, Parts
+from ppl_compiler.checks.network.scenarios import Concern, Scenarios
 from ppl_compiler.checks.network.survival import demand_concern, has_devices
-from ppl_compiler.checks.network.violations import _Restricted
-from ppl_compiler.model.document import Document
+from ppl_compiler.checks.network.violations import Restricted
+from ppl_compiler.encodings.reach import BLIND, Goal, Monitor, Reach
+from ppl_compiler.model.document import Document, Firewall
 from ppl_compiler.model.findings import Result
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.settings import Settings
@@ -33,11 +35,10 @@ def opened_faults(document: Document, most: int, of: Parts, settings: Settings) 
         for assertion in document.assertions:
             check = assertion_check(_with_only(network, assertions=[assertion]), settings)
             concerns.append(Concern(check._replace(subject=f"violations of {assertion.id}"), _all, losses=True))
-    for firewall in document.firewalls if settings.wants("bypass") else ():
-        if not firewall.bindings:
-            concerns.append(Concern(bypass_check(_with_only(network, firewalls=[firewall]), settings), _all, False))
+    if settings.wants("bypass"):
+        concerns += (_bypass_concern(network, each, settings) for each in document.firewalls if not each.bindings)
     if settings.wants("loop") and document.forwarding:
-        concerns.append(Concern(Check("loops", loops), _all, single=False))
+        concerns.append(Concern(Check("loops", loops), _all, False, suspects=lambda any_: any_.looping))
     scenarios = Scenarios(network, settings, of, concerns)
     for concern in concerns:
         yield from scenarios.search(concern, most)
@@ -60,7 +61,27 @@ def _restriction_concern(restriction: Restriction) -> Concern:
         return analysis.genuine(analysis.starts(analysis.sets.of(restriction.packets), entrances))
 
     def run(analysis: Analysis) -> Iterator[Result]:
-        return _Restricted(analysis, restriction).results()
+        return Restricted(analysis, restriction).results()
+
+    def suspects(analysis: Analysis) -> Packets:
+        restricted = Restricted(analysis, restriction)
+        return _reaching(analysis, restricted.goal(trusting=False), restricted.monitor)
 
     formulas = [restriction.packets, *(exemption.packets for exemption in restriction.exemptions)]
-    return Concern(Check(f"violations of {restriction.policy.id}", run, formulas), starts)
+    return Concern(Check(f"violations of {restriction.policy.id}", run, formulas), starts, suspects=suspects)
+
+
+def _bypass_concern(network: Network, firewall: Firewall, settings: Settings) -> Concern:
+    def suspects(analysis: Analysis) -> Packets:
+        bypasses = _Bypasses(analysis, firewall, _program(firewall))
+        tagged = _reaching(analysis, bypasses.goal)
+        return {place: analysis.sets.exists(packets, frozenset({bypasses.tag})) for place, packets in tagged.items()}
+
+    return Concern(bypass_check(_with_only(network, firewalls=[firewall]), settings), _all, False, suspects=suspects)
+
+
+def _reaching(analysis: Analysis, goal: Goal, monitor: Monitor = BLIND) -> Packets:
+    """The packets that may reach the goal, or get where it is not known what becomes of them."""
+    reach, unsettled = Reach(analysis.graph, _all(analysis), monitor), analysis.ending(*UNSETTLED)
+    seeds = reach.seeds(lambda move: goal(move) if unsettled(move) is None else analysis.sets.everything)
+    return {entrance.place: packets for entrance, packets in reach.sent(reach.may(seeds))}

@@ -1,9 +1,10 @@
 """Demands against the devices when parts fail, which `survive := n` asks for."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from ppl_compiler.checks.network.analysis import Analysis, Check, Found
-from ppl_compiler.checks.network.demands import REPLY_TESTS, check_demands, prepare_replies
+from ppl_compiler.checks.network.demands import REPLY_TESTS, _Demand, check_demands, prepare_replies
 from ppl_compiler.checks.network.duties import Delivery, Duties
 from ppl_compiler.checks.network.scenarios import Concern, Scenarios
 from ppl_compiler.checks.policies import questions
@@ -14,9 +15,11 @@ from ppl_compiler.model.findings import Finding, Incomplete, Result, Unchecked
 from ppl_compiler.model.network import Entrance, Network
 from ppl_compiler.model.policies import Policy
 from ppl_compiler.model.settings import Settings
+from ppl_compiler.model.trace import Trace
 from ppl_compiler.model.values import port_value
 from ppl_solvers.formula import all_of, equals
 
+_TRACES_TRIED = 500
 _HINT = "give this traffic a backup route or a fast-failover bucket that avoids what has failed"
 
 
@@ -60,12 +63,23 @@ def demand_concern(network: Network, policy: Policy, delivery: Delivery) -> Conc
         for result in check_demands(analysis, policy, [delivery]):
             yield result._replace(hint=_HINT) if isinstance(result, Finding) else result
 
+    def needs(richer: Analysis, poorer: Analysis) -> list[Trace] | None:
+        its = policy._replace(patterns=(pattern,))
+        if not (failing := _Demand(poorer, its, delivery).failing(hoping=False)):
+            return None
+        demand, traces = _Demand(richer, its, delivery), richer.tracer.traces(poorer.choose(failing))
+        for trace in filter(demand.arrives, islice(traces, _TRACES_TRIED)):
+            answers = islice(demand.replies(trace), _TRACES_TRIED) if policy.replies else ()
+            return [trace, *islice((answer for answer in answers if answer.end == trace.visits[0].place), 1)]
+        return []
+
     return Concern(
         Check(f"violations of {policy.id}", run, [delivery.packets, REPLY_TESTS]),
         starts,
         losses=True,
-        spared=frozenset(name for end in (first, last) if end and len(end.names) == 1 for name in end.names),
+        ends=frozenset(name for end in (first, last) if end and len(end.names) == 1 for name in end.names),
         related=_replies if policy.replies else (lambda _: []) if first is None else None,
+        needs=needs,
     )
 
 
