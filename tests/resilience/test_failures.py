@@ -99,7 +99,7 @@ def test_a_limit_is_told(monkeypatch):
     monkeypatch.setattr(scenarios, "MOST_SETS", 1)
     report = check_resilience(EXAMPLES / "ring.ppl", failures=1)
     assert report.exit_code() == 3
-    assert "those of fewer than 1 parts were all tried" in report.limits[0]
+    assert "all below size 1 were tried" in report.limits[0]
 
 
 @pytest.mark.parametrize("format", REPORT_FORMATS)

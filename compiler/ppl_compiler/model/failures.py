@@ -1,12 +1,13 @@
 """A network with some of its links or nodes down."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, cached_property
+from itertools import groupby
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Action, Call, Choose, End, Output, Program, Set
+from ppl_compiler.model.actions import Action, Call, Choose, End, Output, Program, Set, flatten
 from ppl_compiler.model.network import Device, Entrance, Network, Wire, shown_port
-from ppl_compiler.model.tables import RoutingTable
+from ppl_compiler.model.tables import Route, RoutingTable
 from ppl_compiler.model.topology import Place
 from ppl_solvers.formula import Formula
 
@@ -86,3 +87,37 @@ def _rerouted(action: Action, dead: Collection[str]) -> Action:
             if (alive := living(program)) is not None
         ]
     return Call(table, action.stage)
+
+
+def backup_tables(table: RoutingTable, most: int, behind: Callable[[str], Collection[int]]) -> Iterator[RoutingTable]:
+    """The second route of every prefix, then the third, and so on, as far as `most` failures can bring them into use.
+
+    `behind` gives the parts that must fail for a port to be dead.
+    """
+
+    @cache
+    def needs(program: Program) -> set[int] | None:
+        ways = [action for action in flatten(program) if not isinstance(action, Choose)]
+        parts = [behind(way.port) if isinstance(way, Output) and isinstance(way.port, str) else () for way in ways]
+        return set[int]().union(*parts) if parts and all(parts) else None
+
+    def in_reach(routes: Iterable[Route]) -> Iterator[Route]:
+        failed: set[int] = set()
+        for route in routes:
+            yield route
+            if (parts := needs(route[3])) is None or len(failed := failed | parts) > most:
+                return
+
+    chains: list[tuple[int, list[Route]]] = []
+    for version, routes in table.routes.items():
+        around: list[list[Route]] = []  # the chains of the prefixes that hold the current one
+        for (first, _), own in groupby(sorted(routes, key=lambda r: (r[0], -r[1], r[2], r[4])), lambda r: r[:2]):
+            while around and around[-1][0][1] < first:
+                around.pop()
+            around.append(list(in_reach([*own, *(around[-1] if around else ())])))
+            chains.append((version, around[-1]))
+    for rank in range(1, max((len(chain) for _, chain in chains), default=0)):
+        backup = RoutingTable(table.name, table.source, table.default)
+        for version, chain in chains:
+            backup.routes[version].append((*chain[0][:3], *chain[min(rank, len(chain) - 1)][3:]))
+        yield backup

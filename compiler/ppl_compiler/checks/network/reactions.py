@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import cached_property, reduce
+from copy import copy
+from functools import cached_property, partial, reduce
 from operator import and_
 from typing import Literal
 
@@ -11,11 +12,11 @@ from ppl_compiler.encodings.execution import Summary
 from ppl_compiler.encodings.graph import Graph, Step
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Call
-from ppl_compiler.model.failures import Built, Degraded, wires_of
+from ppl_compiler.model.failures import Built, Degraded, backup_tables, wires_of
 from ppl_compiler.model.findings import Extent, Finding
 from ppl_compiler.model.network import Entrance, Network, Wire
 from ppl_compiler.model.settings import Settings
-from ppl_compiler.model.tables import RoutingTable
+from ppl_compiler.model.tables import RoutingTable, RuleSet
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.trace import NO_ROUTE, Position, Trace, Tracer
 from ppl_solvers.formula import Formula, Var, within
@@ -47,9 +48,26 @@ class Reactions:
         self._changes: dict[tuple[_Local, _Local, bool], Set] = {}
 
     def possible_steps(self, node: str, most: int) -> Iterator[Step]:
-        detours = self.noticed_at(node, self.sets.everything, frozenset(), self.lasting(None), most, False)
-        for failed in (frozenset[int](), *(more for more, _ in detours)):
+        """Holds every step that the node takes under `most` failures, other than losing a packet."""
+        yield from self._behaviour(node, frozenset())[0]
+        if self.network.devices[node].kind == "router":
+            yield from self._backup_steps(node, most)
+            return
+        for failed, _ in self.noticed_at(node, self.sets.everything, frozenset(), self.lasting(None), most, False):
             yield from self._behaviour(node, failed)[0]
+
+    def _backup_steps(self, node: str, most: int) -> Iterator[Step]:
+        """A few tables stand for all the sets of dead ports, which are many more."""
+        network, device = copy(self.network), self.network.devices[node]
+        (table,) = _routing_tables(network.document.forwarding[node])
+        for backup in backup_tables(table, most, partial(self._behind, node)):
+            ingress = tuple(Call(backup) if action == Call(table) else action for action in device.box.ingress)
+            network.devices = {node: device._replace(box=device.box._replace(ingress=ingress))}
+            network.survey.add_program((Call(backup),))
+            yield from Graph(network, self.intact.settings, self.sets).steps(node)
+
+    def _behind(self, node: str, port: str | None) -> set[int]:
+        return set(map(self._part, self.network.wires.get(Place(node, port), ())))
 
     def lasting(self, ends: frozenset[str] | None) -> set[int]:
         if self.of == "nodes":
@@ -89,7 +107,7 @@ class Reactions:
         ports = {fate.port for fate, guard in summary.fates.items() if (guard & present).satisfiable()}
         hidden = device.kind == "router" and device.filters  # a route may lead to a port whose filter drops them
         ports.update(port for port in device.box.ports or () if hidden or self._is_watched(port))
-        return {self._part(wire) for port in ports for wire in self.network.wires.get(Place(node, port), ())}
+        return {part for port in ports for part in self._behind(node, port)}
 
     def _is_watched(self, port: str) -> bool:
         return f.port_down(port) in self.network.survey.in_use
@@ -226,10 +244,13 @@ class Scenario(Analysis):
         return []
 
 
+def _routing_tables(*rule_sets: RuleSet) -> list[RoutingTable]:
+    return [table for rules in rule_sets for table in rules.tables if isinstance(table, RoutingTable)]
+
+
 def _backup_routes(network: Network) -> Iterator[Formula]:
     """Tests that tell apart the destinations of the routes that others hide for now."""
-    tables = (table for rules in network.document.forwarding.values() for table in rules.tables)
-    for table in (table for table in tables if isinstance(table, RoutingTable)):
+    for table in _routing_tables(*network.document.forwarding.values()):
         for version, routes in table.routes.items():
             alike: dict[Hashable, list[Range]] = defaultdict(list)
             ranks: dict[Range, int] = {}

@@ -70,7 +70,7 @@ class Scenarios:
             for failed in sorted(level, key=sorted):
                 self.intact.settings.deadline.check()
                 if (budget := budget - 1) < 0:
-                    raise Undecided(f"over {MOST_SETS:,} sets matter; those of fewer than {size} parts were all tried")
+                    raise Undecided(f"over {MOST_SETS:,} sets matter; all below size {size} were tried")
                 scenario = Scenario(self.reactions, failed, level[failed])
                 results = list(concern.check.run(scenario))
                 if not failed and (old := [result for result in results if isinstance(result, Finding)]):
