@@ -135,8 +135,7 @@ CASES = {
         ["policy-violation p"],
     ),
     "a bypass through a router": (
-        AB
-        + "define routes s { 10.0.2.0/24 dev 2 }; define firewall f {\ntcp 10.0.1.1 any any 22 deny\ndefault accept\n};",
+        AB + "define routes s { 10.0.2.0/24 dev 2 }; define firewall f {\ntcp any any any 22 deny\ndefault accept\n};",
         ["bypass f:1"],
     ),
     "IPv6": (

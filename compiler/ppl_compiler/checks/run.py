@@ -33,10 +33,15 @@ NETWORK_CODES = (
 def run_checks(model: Document | RuleSet, settings: Settings) -> FileReport:
     path = model.source.path
     if isinstance(model, RuleSet):
-        report = collect(path, _rule_results([model], settings), settings)
-        return report._replace(sources=(os.path.realpath(path),))
-    return collect(path, _document_results(model, settings), settings)._replace(
-        sources=tuple(os.path.realpath(source.path) for source in (model.source, *model.sources)),
+        report = collect(path, rule_results([model], settings), settings)
+        return report._replace(sources=tuple(os.path.realpath(each.path) for each in (model.source, *model.sources)))
+    return describing(model, collect(path, _document_results(model, settings), settings))
+
+
+def describing(model: Document, report: FileReport) -> FileReport:
+    included = [source for rules in model.rule_sets for source in rules.sources]
+    return report._replace(
+        sources=tuple(os.path.realpath(source.path) for source in (model.source, *model.sources, *included)),
         policies=(*(policy.id for policy in model.policies), *(claim.id for claim in model.assertions), "default"),
         topology=model.topology,
         labels=model.vocabulary.labels,
@@ -49,7 +54,7 @@ def collect(path: str, results: Iterable[Result], settings: Settings | None = No
     unchecked: dict[Unchecked, None] = {}
     limits: dict[str, None] = {}
     diagnosis: tuple[str, ...] = ()
-    for result in _until_undecided(results):
+    for result in until_undecided(results):
         match result:
             case Finding() if settings is None or result.code in settings.codes:
                 findings.append(result)
@@ -71,7 +76,7 @@ def collect(path: str, results: Iterable[Result], settings: Settings | None = No
 def in_reading_order(path: str, findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """By place, except that findings with one cause follow the first of them."""
     groups: dict[Hashable, list[Finding]] = {}
-    by_place = sorted(findings, key=lambda finding: [_position(path, s.span) for s in finding.subjects[:1]])
+    by_place = sorted(findings, key=lambda f: ([_position(path, s.span) for s in f.subjects[:1]], f.topic))
     for index, finding in enumerate(by_place):
         groups.setdefault((finding.code, finding.cause) if finding.cause else index, []).append(finding)
     return tuple(finding for group in groups.values() for finding in group)
@@ -81,7 +86,7 @@ def _position(path: str, span: Span) -> tuple[bool, str, int]:
     return span.file != path, span.file, span.line
 
 
-def _until_undecided(results: Iterable[Result]) -> Iterator[Result]:
+def until_undecided(results: Iterable[Result]) -> Iterator[Result]:
     try:
         yield from results
     except Undecided as limit:
@@ -92,15 +97,19 @@ def _document_results(document: Document, settings: Settings) -> Iterator[Result
     if settings.wants(*POLICY_CODES):
         from ppl_compiler.checks import policies
 
-        yield from _until_undecided(policies.check(document, settings))
-    yield from _rule_results(document.rule_sets, settings)
+        yield from until_undecided(policies.check(document, settings))
+    yield from rule_results(document.rule_sets, settings)
     if (document.rule_sets or document.slices or document.assertions) and settings.wants(*NETWORK_CODES):
         from ppl_compiler.checks import network
 
         yield from network.check(document, settings)
+    if document.rule_sets and settings.wants("fragile-policy") and any(policy.survive for policy in document.policies):
+        from ppl_compiler.checks.network.survival import survival
+
+        yield from survival(document, settings)
 
 
-def _rule_results(rule_sets: Sequence[RuleSet], settings: Settings) -> Iterator[Result]:
+def rule_results(rule_sets: Sequence[RuleSet], settings: Settings) -> Iterator[Result]:
     """A file that is bound twice reports once. One of flows may hold several switches, so it is checked each time."""
     reported: dict[Hashable, set[Hashable]] = {}
     for rule_set in rule_sets:
@@ -108,7 +117,7 @@ def _rule_results(rule_sets: Sequence[RuleSet], settings: Settings) -> Iterator[
         if text in reported and rule_set.kind != "flows":
             continue
         earlier = reported.setdefault(text, set())
-        results = [r for r in _until_undecided(_one_rule_set(rule_set, settings)) if _lines(r) not in earlier]
+        results = [r for r in until_undecided(_one_rule_set(rule_set, settings)) if _lines(r) not in earlier]
         earlier.update(map(_lines, results))
         yield from results
 

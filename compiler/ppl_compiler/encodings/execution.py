@@ -68,7 +68,7 @@ _States = dict[_State, Set]
 class Executor:
     def __init__(self, sets: Sets, survey: Survey, by_rule: bool = False, deadline: Deadline = NEVER) -> None:
         self._sets, self._by_rule, self._deadline = sets, by_rule, deadline
-        self._lookups = Lookups(sets, survey, by_rule)
+        self._lookups = Lookups(sets, survey, by_rule, deadline)
         self._counts_ttl = TTL in survey.written
         self._blank = frozenset((var, 0) for var in survey.layout.variables if var not in FIELDS)
 

@@ -8,6 +8,7 @@ from ppl_compiler.model import actions as a
 from ppl_compiler.model.actions import Program
 from ppl_compiler.model.survey import Survey
 from ppl_compiler.model.tables import Rule, Table
+from ppl_solvers.budget import NEVER, Deadline
 from ppl_solvers.formula import Atom, Formula, Maybe, Var, atoms, equals, rewrite
 from ppl_solvers.sets import Set, Sets, union
 
@@ -28,7 +29,8 @@ class Division(NamedTuple):
 
 
 class Lookups:
-    def __init__(self, sets: Sets, survey: Survey, by_rule: bool) -> None:
+    def __init__(self, sets: Sets, survey: Survey, by_rule: bool, deadline: Deadline = NEVER) -> None:
+        self._deadline = deadline
         self._sets, self._survey, self._by_rule = sets, survey, by_rule
         self._known: dict[Table, list[Division]] = {}
         self._doubts: list[Var] = []
@@ -45,11 +47,13 @@ class Lookups:
 
     def _divisions(self, table: Table) -> Iterator[Division]:
         sets = self._sets
-        if table in self._survey.destinations:
-            cases = [Case(actions, None, sets.of(f)) for actions, f in self._survey.destinations[table].items()]
+        if merged := self._survey.merged.get(table):
+            cases = [Case(actions, None, sets.of(formula)) for actions, formula in merged.packets.items()]
+            yield from self._by_priority(merged.before)
             yield Division(cases, ~union([case.packets for case in cases], sets.nothing), ())
+            yield from self._by_priority(merged.after)
         elif table.kind == "priority":
-            yield self._divide([list(level) for _, level in groupby(table.rules, lambda rule: rule.priority)])
+            yield from self._by_priority(table.rules)
         else:
             run: list[list[Rule]] = []
             for rule in table.rules:
@@ -61,12 +65,17 @@ class Lookups:
             if run:
                 yield self._divide(run)
 
+    def _by_priority(self, rules: Sequence[Rule]) -> Iterator[Division]:
+        if rules:
+            yield self._divide([list(level) for _, level in groupby(rules, lambda rule: rule.priority)])
+
     def _divide(self, levels: Sequence[Sequence[Rule]]) -> Division:
         """Each level takes what the earlier ones leave. Within a level, any rule that matches may win."""
         sets, self._doubts = self._sets, []
         won: dict[object, tuple[Rule, list[Set]]] = {}
         rest = sets.everything
         for level in levels:
+            self._deadline.check()
             rivals: dict[object, list[Set]] = {}
             for rule in level:
                 key: object = rule if self._by_rule else (rule.actions, bool(rule.id))

@@ -13,7 +13,7 @@ from ppl_compiler.model.network import Entrance
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.trace import Position, Trail, Visit, extend_trail
 from ppl_solvers.budget import Undecided
-from ppl_solvers.formula import Point
+from ppl_solvers.formula import Point, Var
 from ppl_solvers.sets import Set
 
 MAX_STATES = 2_000_000
@@ -69,8 +69,8 @@ def watch(monitor: Monitor, visits: Iterable[Visit], seen: Hashable = START) -> 
 class Reach:
     """The part of the graph that some packets can reach, in step with a monitor.
 
-    Every set that it gives is exact for the packets that can be there. `bounds` may limit, by node, those of interest.
-    With `routes`, each route through open nodes has states of its own.
+    Every set that it gives is exact for the packets that can be there. `bounds` may hold the only packets that are of
+    interest, at any node. With `routes`, each route through open nodes has states of its own.
     """
 
     def __init__(
@@ -78,63 +78,58 @@ class Reach:
         graph: Graph,
         starts: Iterable[tuple[Entrance, Set]],
         monitor: Monitor = BLIND,
-        bounds: Mapping[str, Set] | None = None,
+        bounds: Set | None = None,
         routes: bool = False,
     ) -> None:
-        self._routes = routes
-        self.graph, self.monitor, self._nothing = graph, monitor, graph.sets.nothing
-        self.starts: list[tuple[Entrance, State, Set]] = []
+        self.graph, self.monitor, self._routes, self._nothing = graph, monitor, routes, graph.sets.nothing
+        self.starts = [(e, State(e.place.node, monitor.arrive(START, e.place)), packets) for e, packets in starts]
         self.present: Sets = {}
         """Holds the packets that can arrive."""
         self.moves: dict[State, list[Move]] = {}
         self._into: dict[State, list[tuple[State, Step]]] = {}
-        for entrance, packets in starts:
-            state = State(entrance.place.node, monitor.arrive(START, entrance.place))
-            self.starts.append((entrance, state, packets))
-            if state.seen is not None:
-                self.present[state] = self.present.get(state, self._nothing) | packets
         self._explore(bounds)
 
-    def _explore(self, bounds: Mapping[str, Set] | None) -> None:
+    def _explore(self, bounds: Set | None) -> None:
         graph, present = self.graph, self.present
-        idle: dict[State, list[Move]] = {}
+        for _, state, packets in self.starts:
+            if state.seen is not None:
+                present[state] = present.get(state, self._nothing) | (packets if bounds is None else packets & bounds)
+        idle: dict[State, list[Step]] = {}
         pending = _Worklist(present, graph)
         for state in pending:
-            if state not in self.moves:
-                self.moves[state], idle[state] = [], list(self._moves_from(state, bounds))
-            waiting = []
-            for move in idle[state]:
-                if (present[state] & move.step.guard).satisfiable():
-                    self.moves[state].append(move)
-                    if move.target:
-                        self._into.setdefault(move.target, []).append((state, move.step))
-                else:
-                    waiting.append(move)
-            idle[state] = waiting
+            idle[state] = self._add_moves(state, idle[state] if state in idle else graph.steps(state.node))
             for step, _, target in self.moves[state]:
                 if target:
-                    arriving = graph.after(step, present[state])
-                    known = present.get(target, self._nothing)
-                    grown = known | (arriving & bounds[target.node] if bounds else arriving)
+                    arriving, known = graph.after(step, present[state]), present.get(target, self._nothing)
+                    grown = known | (arriving if bounds is None else arriving & bounds)
                     if grown != known:
                         present[target] = grown
                         pending.add(target)
             if len(present) > MAX_STATES:
                 raise Undecided(f"the network has over {MAX_STATES} states to search")
 
-    def _moves_from(self, state: State, bounds: Mapping[str, Set] | None) -> Iterator[Move]:
-        for step in self.graph.steps(state.node):
-            wire = step.wire
-            seen = self.monitor.leave(state.seen, step.fate.port, wire.link if wire else None)
-            if seen is not None and wire is None:
-                yield Move(step, seen, None)
-            elif seen is not None and wire and (not bounds or wire.far.node in bounds):
-                there = self.monitor.arrive(seen, wire.far)
-                trail: Trail | None = ()
-                if self._routes:
-                    trail = extend_trail(self.graph.network, state.trail, state.node, wire.far.node, step.redirects)
-                if there is not None and trail is not None:
-                    yield Move(step, seen, State(wire.far.node, there, trail))
+    def _add_moves(self, state: State, steps: list[Step]) -> list[Step]:
+        """Adds a move for each step that some packet here takes, and gives the other steps."""
+        moves, packets, idle = self.moves.setdefault(state, []), self.present[state], []
+        for step in steps:
+            if not (packets & step.guard).satisfiable():
+                idle.append(step)
+            elif move := self._move(state, step):
+                moves.append(move)
+                if move.target:
+                    self._into.setdefault(move.target, []).append((state, step))
+        return idle
+
+    def _move(self, state: State, step: Step) -> Move | None:
+        wire = step.wire
+        seen = self.monitor.leave(state.seen, step.fate.port, wire.link if wire else None)
+        if seen is None or wire is None:
+            return None if seen is None else Move(step, seen, None)
+        there = self.monitor.arrive(seen, wire.far)
+        trail: Trail | None = ()
+        if self._routes:
+            trail = extend_trail(self.graph.network, state.trail, state.node, wire.far.node, step.redirects)
+        return None if there is None or trail is None else Move(step, seen, State(wire.far.node, there, trail))
 
     def seeds(self, goal: Goal) -> Sets:
         """The packets that may reach the goal in one move."""
@@ -148,24 +143,30 @@ class Reach:
     def may(self, seeds: Sets, ageing: bool = True, through: Callable[[State], bool] | None = None) -> Sets:
         """The packets that get into `seeds` on some choice and as some copy, passing only states `through` allows."""
         sets = dict(seeds)
-        for _ in self.spread(sets, ageing, through):
-            pass
-        return sets
-
-    def spread(
-        self, sets: Sets, ageing: bool = True, through: Callable[[State], bool] | None = None
-    ) -> Iterator[State]:
-        """Grows the sets into `may`, and gives each state as its set grows."""
         pending = _Worklist(sets, self.graph)
         for state in pending:
-            yield state
-            for source, step in self._into.get(state, ()):
-                if through is None or through(source):
-                    known = sets.get(source, self._nothing)
-                    grown = known | self.graph.before(step, sets[state], ageing)
-                    if grown != known:
-                        sets[source] = grown
-                        pending.add(source)
+            pending.extend(self._pass_back(state, sets[state], sets, ageing, through))
+        return sets
+
+    def rounds(self, sets: Sets, ageing: bool = True) -> Iterator[Sets]:
+        """Grows the sets into `may` by one hop at a time, and gives those that have grown."""
+        grown = dict(sets)
+        while grown:
+            yield grown
+            self.graph.settings.deadline.check()
+            sources = [s for state, packets in grown.items() for s in self._pass_back(state, packets, sets, ageing)]
+            grown = {source: sets[source] for source in sources}
+
+    def _pass_back(
+        self, state: State, packets: Set, sets: Sets, ageing: bool, through: Callable[[State], bool] | None = None
+    ) -> Iterator[State]:
+        for source, step in self._into.get(state, ()):
+            if through is None or through(source):
+                known = sets.get(source, self._nothing)
+                grown = known | self.graph.before(step, packets, ageing) & self.present[source]
+                if grown != known:
+                    sets[source] = grown
+                    yield source
 
     def must(self, goal: Goal) -> Sets:
         """The packets of which, on every choice, some copy reaches the goal."""
@@ -178,14 +179,16 @@ class Reach:
                 pending.extend(source for source, _ in self._into.get(state, ()))
         return sets
 
-    def forever(self, sets: Sets) -> Sets:
-        """The packets that may stay within the sets without end, their TTL aside."""
-        sets = dict(sets)
+    def forever(self, sets: Sets, ignored: frozenset[Var] = frozenset()) -> Sets:
+        """The packets that may stay within the sets without end, their TTL and the `ignored` fields aside."""
+        exists = self.graph.sets.exists
+        sets = {state: exists(packets, ignored) for state, packets in sets.items()}
         pending = _Worklist(sets, self.graph)
         for state in pending:
             if state in sets:
                 onward = ((step, sets[target]) for step, _, target in self.moves[state] if target in sets)
-                kept = sets[state] & self.graph.union(self.graph.before(step, then, False) for step, then in onward)
+                staying = self.graph.union(self.graph.before(step, then, False) for step, then in onward)
+                kept = sets[state] & exists(staying, ignored)
                 if kept != sets[state]:
                     sets[state] = kept
                     if not kept.satisfiable():
@@ -209,7 +212,7 @@ class Reach:
         Those count every walk through open nodes. Given the goal that they were made for, only routes count.
         """
         for entrance, state, packets in self.starts:
-            found = packets & self.graph.at_start(sets.get(state, self._nothing))
+            found = packets & self.graph.at_start(sets[state]) if state in sets else self._nothing
             if goal and self.graph.network.open_nodes_can_circle and found.satisfiable():
                 self._budget = MAX_ROUTE_STEPS
                 start = packets & sets[state]
@@ -262,6 +265,19 @@ class Reach:
             return state in sets and self.graph.sets.contains(sets[state], {**position.packet, **twins})
 
         return within
+
+
+class Outlined(Reach):
+    """Takes the packets that can arrive from the network's outline, rather than following them itself."""
+
+    def __init__(self, graph: Graph, starts: Iterable[tuple[Entrance, Set]], outline: Reach) -> None:
+        self._outline = outline
+        super().__init__(graph, starts)
+
+    def _explore(self, bounds: Set | None) -> None:
+        self.present = self._outline.present
+        for state in self.present:
+            self._add_moves(state, self.graph.steps(state.node))
 
 
 class _Worklist:

@@ -119,8 +119,9 @@ class _Stages:
             self._add_hooks(firewall, self._bound(bindings, "in", f.IN_PORT), self._bound(bindings, "out", f.OUT_PORT))
             return
         for (_, port), direction in bindings:
-            if port is None and rules.attachments and firewall.chain is None:
-                for attachment in rules.attachments:
+            own = [each for each in rules.attachments if each.port or self.plan.kind == "host"]
+            if port is None and own and firewall.chain is None:
+                for attachment in (each for each in own if direction in (None, each.direction)):
                     self._attach(attachment.port, attachment.direction, attachment.program)
                 continue
             both = port is not None or self.plan.kind == "host"

@@ -107,6 +107,12 @@ class Finding(NamedTuple):
     extents: Callable[[], list[Extent]] | None = None
     argument: Callable[[], list[str]] | None = None
     """More paragraphs for `explain`. Like `extents`, worked out only on request."""
+    topic: tuple[str, ...] = ()
+    """With `destinations`: what it is about, whichever packets show it."""
+
+    def portable(self) -> Finding:
+        """Without what cannot leave the process that found it."""
+        return self._replace(extents=None, argument=None)
 
     @property
     def severity(self) -> Severity:

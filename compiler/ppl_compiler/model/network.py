@@ -257,7 +257,7 @@ class Network:
             yield from forwarding.ports
         for firewall, bindings in self._bound[node]:
             if firewall.chain is None and any(binding.place.port is None for binding in bindings):
-                yield from (attachment.port for attachment in firewall.rules.attachments)
+                yield from (attachment.port for attachment in firewall.rules.attachments if attachment.port)
 
     def _device(self, name: str) -> Device:
         node, forwarding = self.topology.nodes[name], self.document.forwarding.get(name)

@@ -1,24 +1,26 @@
 """Collects every test and assignment that devices make, from which packet sets take their layout."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
 from ppl_compiler.model import actions as a
 from ppl_compiler.model.actions import Program, flatten
 from ppl_compiler.model.evaluate import Box, Picks
-from ppl_compiler.model.fields import FAMILIES, IN_PORT, IS_IP, OUT_PORT, TTL
+from ppl_compiler.model.fields import IN_PORT, IS_IP, OUT_PORT, TTL
+from ppl_compiler.model.prefixes import Merged, merged_flows, merged_routes
 from ppl_compiler.model.tables import RoutingTable, Table
 from ppl_compiler.model.values import port_value
-from ppl_solvers.formula import Formula, In, Var, all_of, any_of, between, equals, within
+from ppl_solvers.formula import Var, between, equals, within
 from ppl_solvers.layout import Layout
-from ppl_solvers.ranges import Range
 
 EXPIRING = between(TTL, 0, 1)
 
 
 class Survey:
-    def __init__(self, boxes: Iterable[Box] = ()) -> None:
+    """With `merges_flows`, sets cannot tell apart the flows of one table that differ only in their prefix."""
+
+    def __init__(self, boxes: Iterable[Box] = (), merges_flows: bool = False) -> None:
+        self._merges_flows = merges_flows
         self.layout = Layout()
         self.written: set[Var] = set()
         self.in_use: set[Var] = set()
@@ -27,8 +29,7 @@ class Survey:
         self.decrements = 0
         self.size = 0
         """How many rules there are."""
-        self.destinations: dict[Table, dict[Program, Formula]] = {}
-        """For each routing table, the packets that get each list of actions."""
+        self.merged: dict[Table, Merged] = {}
         self._tables: set[Table] = set()
         self._port_fields = {IN_PORT, OUT_PORT}
         for box in boxes:
@@ -46,7 +47,6 @@ class Survey:
             match action:
                 case a.Output(Var() as field):
                     self._port_fields.add(field)
-                    layout.bitwise(field)
                 case a.Output(str(port)):
                     layout.add(equals(IN_PORT, port_value(port)))
                 case a.Set(field, value, mask):
@@ -73,13 +73,18 @@ class Survey:
 
     def _add_table(self, table: Table) -> None:
         self._tables.add(table)
+        merged: Merged | None
         if isinstance(table, RoutingTable):
-            self.destinations[table] = _destinations(table)
-            self.layout.add(*self.destinations[table].values())
+            merged = merged_routes(table)
             self.size += sum(map(len, table.routes.values()))
         else:
-            self.in_use |= self.layout.add(*(rule.match for rule in table.rules))
+            merged = merged_flows(table) if self._merges_flows and table.kind == "priority" else None
             self.size += len(table.rules)
+        if merged:
+            self.merged[table] = merged
+            self.layout.add(*merged.packets.values())
+        rules = [*merged.before, *merged.after] if merged else table.rules
+        self.in_use |= self.layout.add(*(rule.match for rule in rules))
         for program in table.programs():
             self.add_program(program)
 
@@ -98,25 +103,3 @@ class Survey:
         if classes := self.layout.classes(var):
             return classes.lowest
         return sorted({bound for ranges in self.layout.tests[var] for low, high in ranges for bound in (low, high + 1)})
-
-
-def _destinations(table: RoutingTable) -> dict[Program, Formula]:
-    parts: dict[Program, list[Formula]] = defaultdict(list)
-    for version, (starts, winners) in table.runs.items():
-        family = FAMILIES[version]
-        groups: dict[int, tuple[Program, list[Range]]] = {}
-        ranges: list[Range] = []
-        previous = None
-        for start, end, route in zip(starts, [*starts[1:], family.dst.top + 1], winners, strict=True):
-            actions = route and route[3]
-            if actions is None:
-                pass
-            elif actions is previous:
-                ranges[-1] = (ranges[-1][0], end - 1)
-            else:
-                ranges = (groups.get(id(actions)) or groups.setdefault(id(actions), (actions, [])))[1]
-                ranges.append((start, end - 1))
-            previous = actions
-        for actions, ranges in groups.values():
-            parts[actions].append(all_of(family.test, In(family.dst, tuple(ranges))))
-    return {actions: any_of(*formulas) for actions, formulas in parts.items()}

@@ -9,9 +9,22 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from ppl_compiler.model.actions import NO_ENTRY, Call, Program, flatten
-from ppl_compiler.model.fields import ETH_TYPE, FAMILIES, IN_PORT, IPV4, IPV6, IS_IP, IS_WHOLE, OUT_PORT, Packet
+from ppl_compiler.model.fields import (
+    DST_IP,
+    ETH_TYPE,
+    FAMILIES,
+    IN_PORT,
+    IPV4,
+    IPV6,
+    IS_IP,
+    IS_IPV4,
+    IS_WHOLE,
+    OUT_PORT,
+    Packet,
+)
 from ppl_compiler.model.source import Source, Span
-from ppl_solvers.formula import TRUE, Formula, all_of, between, equals
+from ppl_solvers.formula import TRUE, And, Formula, In, all_of, between, equals
+from ppl_solvers.ranges import Range
 
 if TYPE_CHECKING:
     from ppl_compiler.model.findings import Finding, Unchecked
@@ -30,6 +43,16 @@ class Rule(NamedTuple):
     """Users cannot remove it, so it is shown in traces but never reported as dead."""
 
 
+def destination_of(match: Formula) -> Range | None:
+    """The IPv4 prefix, where a match asks for nothing else."""
+    if type(match) is And and len(match.operands) == 2:
+        family, test = match.operands
+        if type(test) is In and test.var == DST_IP and family == IS_IPV4 and len(test.ranges) == 1:
+            first, last = test.ranges[0]
+            return test.ranges[0] if not (first | last - first + 1) & last - first else None
+    return (0, DST_IP.top) if match == IS_IPV4 else None
+
+
 class Table:
     """The rules are in the order in which they are tried. Tables compare by identity, as they may call each other.
 
@@ -46,6 +69,7 @@ class Table:
         span: Span | None = None,
     ) -> None:
         self.name, self.kind, self.default, self.span = name, kind, default, span
+        self._indexed: tuple[list[Rule], list[Range]] = [], []
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -53,10 +77,13 @@ class Table:
 
     def candidates(self, packet: Packet) -> Sequence[Rule]:
         """The rules to try on the packet, in order."""
-        return self.rules
+        if self._indexed[0] != self.rules:
+            self._indexed = list(self.rules), [destination_of(rule.match) or (0, DST_IP.top) for rule in self.rules]
+        address = packet.get(DST_IP, 0)
+        return [rule for rule, (first, last) in zip(*self._indexed, strict=True) if first <= address <= last]
 
     def programs(self) -> set[Program]:
-        return {self.default, *(rule.actions for rule in self.rules)}
+        return {self.default, *{id(rule.actions): rule.actions for rule in self.rules}.values()}
 
     def __repr__(self) -> str:
         return f"Table({self.name!r})"
@@ -136,7 +163,8 @@ Hook = Literal["prerouting", "input", "forward", "output", "postrouting"]
 class Attachment(NamedTuple):
     """A whole configuration's own binding of one of its lists to an interface."""
 
-    port: str
+    port: str | None
+    """None for every port of a host that it is bound to."""
     direction: Literal["in", "out"]
     program: Program
 
@@ -171,6 +199,8 @@ class RuleSet:
     """The device's own addresses, by port."""
     remarks: list[Finding | Unchecked] = field(default_factory=list)
     """What the reader itself noticed: suspicious matches, and all that it does not model."""
+    sources: list[Source] = field(default_factory=list)
+    """The files that it includes."""
     held: object = None
     """A reader's own record of the entries, for whoever changes them."""
 

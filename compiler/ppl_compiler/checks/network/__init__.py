@@ -8,7 +8,10 @@ from ppl_compiler.model.findings import OFF_UNLESS_SELECTED, Incomplete, Result,
 from ppl_compiler.model.lone import LoneFirewall, network_of
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.settings import Settings
+from ppl_compiler.model.survey import Survey
 from ppl_solvers.budget import Undecided
+
+_ACROSS = OFF_UNLESS_SELECTED - {"correlation", "generalization"}
 
 
 def check(document: Document, settings: Settings) -> Iterator[Result]:
@@ -18,7 +21,10 @@ def check(document: Document, settings: Settings) -> Iterator[Result]:
     ):
         for firewall in document.firewalls if document.topology.nodes else ():
             yield Unchecked(Subject(firewall.rules.name, firewall.span), "no device is defined that could bypass it")
+        for policy in (policy for policy in document.policies if policy.reachable):
+            yield Unchecked(Subject(policy.id, policy.span), "no device is defined that could deliver it")
         return
+    network.join(Survey(merges_flows=not settings.wants(*_ACROSS)))
     yield from check_network(network, settings)
 
 
@@ -61,6 +67,10 @@ def _wanted(network: Network, settings: Settings) -> Iterator[Callable[[Network,
         from ppl_compiler.checks.network.violations import policy_check
 
         yield policy_check
+    if wants("policy-violation") and any(policy.reachable for policy in document.policies):
+        from ppl_compiler.checks.network.reachable import reachable_check
+
+        yield reachable_check
     if wants("policy-violation") and document.assertions:
         from ppl_compiler.checks.network.ctl import assertion_check
 
@@ -69,7 +79,7 @@ def _wanted(network: Network, settings: Settings) -> Iterator[Callable[[Network,
         from ppl_compiler.checks.network.slices import slice_check
 
         yield slice_check
-    if wants(*OFF_UNLESS_SELECTED - {"correlation", "generalization"}):
+    if wants(*_ACROSS):
         from ppl_compiler.checks.network.across import across_check
 
         yield across_check

@@ -41,7 +41,7 @@ def _unreachable(analysis: Analysis, graph: Graph) -> Iterator[Finding]:
     """A router can send packets of its own, so its routes are always within reach."""
     reached: set[str] = set()
     document = analysis.network.document
-    for state, present in analysis.everything.present.items():
+    for state, present in Reach(analysis.graph, analysis.starts(analysis.sets.everything)).present.items():
         graph.steps(state.node)
         hits = graph.summaries[state.node].hits
         reached.update(f"{rule.id} {rule.span}" for rule, packets in hits.items() if (packets & present).satisfiable())

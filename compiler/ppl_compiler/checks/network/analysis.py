@@ -6,7 +6,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from ppl_compiler.encodings.graph import Graph, sets_for
-from ppl_compiler.encodings.reach import Goal, Move, Reach, Sets, State
+from ppl_compiler.encodings.outline import Outline
+from ppl_compiler.encodings.reach import Goal, Move, Outlined, Reach, Sets, State
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.devices import LOOPBACK
 from ppl_compiler.model.findings import Extent, Result, Subject
@@ -27,6 +28,7 @@ from ppl_solvers.sets import Sets as PacketSets
 Found = Sequence[tuple[Entrance, Set]]
 """Packets as they are sent, by where they enter. None of the sets is empty."""
 _TRACES_COMPARED = 8
+_PORTS = frozenset({f.IN_PORT, f.OUT_PORT})
 _ADDRESSES = frozenset({f.SRC_IP, f.DST_IP, f.SRC_IP6, f.DST_IP6})
 _IP_TESTS = {test for plain in (f.IS_IP, f.IS_IPV4, f.IS_IPV6) for test in (plain, negate(plain))}
 UNSETTLED = ("unknown", "controller")
@@ -99,14 +101,24 @@ class Analysis:
         return {entrance.place: index for index, entrance in enumerate(self.network.entrances)}
 
     @cached_property
+    def _starts(self) -> list[tuple[Entrance, Set]]:
+        return self.starts(self.sets.everything)
+
+    @cached_property
+    def outline(self) -> Reach:
+        graph = Outline(self.graph)
+        return Reach(graph, [(entrance, graph.blur(packets)) for entrance, packets in self._starts])
+
+    @cached_property
     def everything(self) -> Reach:
-        return Reach(self.graph, self.starts(self.sets.everything))
+        return Outlined(self.graph, self._starts, self.outline)
 
     @cached_property
     def endless(self) -> Sets:
         """At each device with a table, the packets that may go on for ever among such devices."""
-        present, devices = self.everything.present, self.network.devices
-        return self.everything.forever({state: present[state] for state in present if devices[state.node].has_table})
+        present, devices = self.outline.present, self.network.devices
+        at_tables = {state: packets for state, packets in present.items() if devices[state.node].has_table}
+        return self.everything.forever(self.outline.forever(at_tables))
 
     @cached_property
     def looping(self) -> dict[Place, Set]:
@@ -116,12 +128,37 @@ class Analysis:
         seeds |= {state: packets | seeds.get(state, packets) for state, packets in self.endless.items()}
         return {entrance.place: packets for entrance, packets in reach.sent(reach.may(seeds, ageing=False))}
 
+    def bound_for(self, patterns: Iterable[Pattern]) -> Set | None:
+        """Holds every packet that may end where one of the patterns does, or unsettled, wherever it now is."""
+        ends: set[str] = set()
+        for last in (pattern.items[-1] for pattern in patterns):
+            if last is None:
+                return None
+            ends |= last.names
+            ends.update(
+                far for name in last.names for far in self.network.neighbours[name] if far in self.network.hosts
+            )
+        arriving, redirecting = self._endings
+        packets = self.graph.union(arriving[end] for end in (None, *ends) if end in arriving)
+        while True:
+            earlier = (before for before, after in redirecting if (after & packets).satisfiable())
+            if (more := packets | self.graph.union(earlier)) == packets:
+                return packets
+            packets = more
+
     @cached_property
-    def deliverable(self) -> dict[str, Set]:
-        """At each node, the packets that may be delivered, or get where it is not known what happens."""
-        ends = ("delivered", *UNSETTLED)
-        sets = self.everything.may(self.everything.seeds(self.ending(*ends)))
-        return {state.node: packets for state, packets in sets.items()}
+    def _endings(self) -> tuple[dict[str | None, Set], list[tuple[Set, Set]]]:
+        """The destinations that each node delivers, with those that end unsettled under None; and those before
+        and after each rewrite."""
+        arriving: dict[str | None, Set] = {}
+        for outcomes in ("delivered",), UNSETTLED:
+            for state, packets in self.outline.seeds(self.ending(*outcomes)).items():
+                end = None if outcomes is UNSETTLED else state.node
+                arriving[end] = arriving.get(end, self.sets.nothing) | self.sets.exists(packets, _PORTS)
+        graph, anything = self.outline.graph, self.sets.everything
+        steps = (move.step for moves in self.outline.moves.values() for move in moves if move.target)
+        rewrites = ((graph.before(s, anything), graph.after(s, anything)) for s in steps if s.fate.rewrite)
+        return arriving, [(self.sets.exists(old, _PORTS), self.sets.exists(new, _PORTS)) for old, new in rewrites]
 
     def ending(self, *outcomes: str) -> Goal:
         def goal(move: Move) -> Set | None:
@@ -130,18 +167,39 @@ class Analysis:
         return goal
 
     def origins(self, seeds: Sets, ageing: bool = True) -> Origins:
-        """Where nothing is rewritten, the seeds hold the packets as sent, and one place that sends some is enough."""
-        reach, sets = self.everything, dict(seeds)
-        if not self._headers_stay:
-            found = self.all_origins(sets := reach.may(seeds, ageing))
-            return Origins(sets, found, self.destinations(self.graph.union(packets for _, packets in found)))
-        found = []
-        for state in reach.spread(sets, ageing):
-            here = nonempty((entrance, packets & sets[state]) for entrance, packets in self._starts_at.get(state, ()))
+        """The nearest places that send packets into the seeds. Other traffic has no say in which those are."""
+        reach, sets, found = self.everything, dict(seeds), list[tuple[Entrance, Set]]()
+        for grown in reach.rounds(sets, ageing):
+            here = self._sent_at(grown)
             found += here
             if any(self._is_telling(entrance, packets) for entrance, packets in here):
                 break
-        return Origins(sets, found, self.destinations(self.graph.union(seeds.values())))
+        else:
+            found = list(self.all_origins(sets))
+        return Origins(sets, found, self.destinations(self._sent_to(seeds, dict(sets), found, ageing)))
+
+    def _sent_to(self, seeds: Sets, sets: Sets, found: Found, ageing: bool) -> Set:
+        """Packets with the destinations of all that get into the seeds, given the `found` ones from the `sets` so far.
+
+        Where no destination is rewritten, the search can end once it has a sender for each one in the seeds.
+        """
+        graph = self.outline.graph
+        assert isinstance(graph, Outline)
+
+        def destinations(parts: Iterable[Set]) -> Set:
+            return self.sets.exists(graph.union(map(graph.blur, parts)), _PORTS)
+
+        whole = None if self._endings[1] else destinations(seeds.values())
+        sent = destinations(packets for _, packets in found)
+        for grown in self.everything.rounds(sets, ageing) if sent != whole else ():
+            sent |= destinations(packets for _, packets in self._sent_at(grown))
+            if sent == whole:
+                break
+        return sent
+
+    def _sent_at(self, sets: Sets) -> Found:
+        starts = ((state, start) for state in sets for start in self._starts_at.get(state, ()))
+        return nonempty((entrance, packets & sets[state]) for state, (entrance, packets) in starts)
 
     def all_origins(self, sets: Sets) -> Found:
         return nonempty(self.everything.sent(sets))
@@ -158,11 +216,6 @@ class Analysis:
         for entrance, state, packets in self.everything.starts:
             starts.setdefault(state, []).append((entrance, packets))
         return starts
-
-    @cached_property
-    def _headers_stay(self) -> bool:
-        moves = (move for moves in self.everything.moves.values() for move in moves)
-        return not any(move.step.fate.rewrite for move in moves if move.target)
 
     def destinations(self, packets: Set) -> tuple[str, ...]:
         return tuple(
@@ -211,7 +264,7 @@ class Analysis:
 
     def predicate(self, packets: Set, usual: Set, changed: frozenset[Var] = frozenset()) -> Formula:
         """A short formula for the packets. It leaves out the port, and what is `usual` in fields that are unchanged."""
-        ports = frozenset({f.IN_PORT, f.OUT_PORT} if self.network.wires or self.network.document.forwarding else ())
+        ports = _PORTS if self.network.wires or self.network.document.forwarding else frozenset()
         care = self.sets.exists(usual, ports | changed | _ADDRESSES) & self.sets.of(f.WELL_FORMED)
         return any_of(*boxes_of(self.sets, self.sets.exists(packets, ports), care, PREFERRED))
 

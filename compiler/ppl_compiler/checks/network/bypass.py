@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found, nonempty, opening
 from ppl_compiler.encodings.execution import Executor
-from ppl_compiler.encodings.reach import Move, Reach, Sets
+from ppl_compiler.encodings.reach import Move, Outlined, Reach, Sets
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import DROP, Program, flatten
 from ppl_compiler.model.devices import any_interface, interfaces_tested, when
@@ -73,7 +73,7 @@ class _Bypasses:
     def results(self) -> Iterator[Result]:
         analysis, sets = self.analysis, self.analysis.sets
         starts = analysis.genuine(analysis.starts(sets.of(opening()) & sets.of(analysis.network.ip_packets)))
-        reach = Reach(analysis.graph, starts)
+        reach = Outlined(analysis.graph, starts, analysis.outline)
         reaching = reach.may(reach.seeds(self.goal))
         found = nonempty(reach.sent(reaching, self.goal))
         everywhere = analysis.graph.union(packets for _, packets in found)
@@ -82,8 +82,9 @@ class _Bypasses:
                 only = frozenset({(self.tag, index)})
                 its = nonempty((entrance, sets.before(packets, only)) for entrance, packets in found)
                 yield self.finding(self.rules[index], reach, reaching, its, {self.tag: index})
-        if unsettled := reach.seeds(analysis.ending(*UNSETTLED)):
-            nodes = ", ".join(dict.fromkeys(state.node for state in unsettled))
+        unsettled = reach.seeds(analysis.ending(*UNSETTLED))
+        if unsettled and nonempty(reach.sent(reach.may(unsettled))):
+            nodes = ", ".join(sorted({state.node for state in unsettled}))
             reason = (
                 f"packets that go to the controller or meet an action that is not modelled, at {nodes}, may bypass it"
             )

@@ -88,7 +88,7 @@ class _Demand:
                 return everything if hoping and outcome in UNSETTLED else None
             return self.answered(move.step.end, starts[0][0].place, hoping) if self.policy.replies else everything
 
-        reach = Reach(self.analysis.graph, starts, self.monitor, self.analysis.deliverable)
+        reach = Reach(self.analysis.graph, starts, self.monitor, self.analysis.bound_for([self.pattern]))
         return reach.sent(reach.must(goal), goal, every_choice=True)
 
     def _answered(self, end: Place, origin: Place, hoping: bool) -> Set:

@@ -1,31 +1,48 @@
 """`finite-loop`: a packet that never loops passes a device twice, with only switches in between."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import pairwise
 
 from ppl_compiler.checks.network.analysis import Analysis, nonempty, replayed, some
-from ppl_compiler.encodings.reach import Sets
+from ppl_compiler.encodings.reach import Reach, Sets, State
+from ppl_compiler.model.fields import IN_PORT
 from ppl_compiler.model.findings import Finding, Result
 from ppl_compiler.model.trace import Position, Trace, Visit
 from ppl_solvers.formula import equals
 
 
 def finite_loops(analysis: Analysis) -> Iterator[Result]:
-    reach, graph, sets = analysis.everything, analysis.graph, analysis.sets
-    states = [state for state in reach.moves if analysis.network.devices[state.node].has_table]
-    if not any(_is_plain_switch(analysis, state.node) for state in states):
-        return
+    present, devices = analysis.outline.present, analysis.network.devices
+    if any(_is_plain_switch(analysis, state.node) for state in present):
+        suspects = {state: packets for state, packets in present.items() if devices[state.node].has_table}
+        moves = (move for state in suspects for move in analysis.outline.moves[state] if move.target in suspects)
+        if not any(move.step.fate.rewrite for move in moves):
+            # A packet that comes back with the same destination would loop, but for the ports that it comes in by.
+            circling = analysis.outline.forever(suspects, frozenset({IN_PORT}))
+            suspects = {state: packets & suspects[state] for state, packets in circling.items()}
+        likely = _returning(analysis, analysis.outline, suspects, suspects)
+        for state, packets in _returning(analysis, analysis.everything, likely, suspects).items():
+            yield from _finding(analysis, state.node, {state: packets})
+
+
+def _returning(analysis: Analysis, reach: Reach, suspects: Sets, among: Container[State]) -> Sets:
+    """Of the packets at each of some devices, those that may come back to it `among` others, and do not go on for ever."""
+    graph, sets = reach.graph, analysis.sets
     # One pass serves every device: an extra variable says which one the packet is bound for.
-    bound_for = sets.free("bound for", len(states).bit_length())
-    arrived = {state: sets.of(equals(bound_for, index)) for index, state in enumerate(states)}
-    heading = reach.may(arrived, through=lambda state: _is_plain_switch(analysis, state.node))
-    for index, state in enumerate(states):
-        onward = [(s, t) for s, _, t in reach.moves[state] if t and (t == state or _is_plain_switch(analysis, t.node))]
-        this = frozenset({(bound_for, index)})
-        returning = graph.union(graph.before(step, sets.before(heading[target], this)) for step, target in onward)
-        returning &= reach.present[state] & ~analysis.endless.get(state, sets.nothing)
-        if returning.satisfiable():
-            yield from _finding(analysis, state.node, {state: returning})
+    bound_for = sets.free("bound for", len(analysis.network.devices).bit_length())
+    arrived = {state: sets.of(equals(bound_for, index)) for index, state in enumerate(suspects)}
+    heading = reach.may(arrived, through=lambda state: state in among and _is_plain_switch(analysis, state.node))
+    returning: Sets = {}
+    for index, (state, packets) in enumerate(suspects.items()):
+        onward = [
+            graph.before(step, heading[target])
+            for step, _, target in reach.moves[state]
+            if target in heading and (target == state or _is_plain_switch(analysis, target.node))
+        ]
+        packets &= sets.before(graph.union(onward), frozenset({(bound_for, index)}))
+        if (packets := packets & ~analysis.endless.get(state, sets.nothing)).satisfiable():
+            returning[state] = packets
+    return returning
 
 
 def _is_plain_switch(analysis: Analysis, node: str) -> bool:
@@ -71,4 +88,5 @@ def _finding(analysis: Analysis, node: str, seeds: Sets) -> Iterator[Finding]:
         "shorten the path, or, if the detour is meant, declare the device on it with `define middlebox`",
         {"destinations": destinations},
         extents=lambda: analysis.extents(found, node),
+        topic=("twice", node),
     )

@@ -42,6 +42,7 @@ def _no_entry(analysis: Analysis, sender: str, receiver: str, packets: Set) -> I
                 Subject(receiver, analysis.network.devices[receiver].span, f"has no {entry} that matches"),
             ),
             hint=f"give {receiver} a {entry} for them, one that drops them if that is meant, or stop them at {sender}",
+            topic=("no entry", sender, receiver),
         )
 
 
@@ -52,6 +53,7 @@ def _missing_port(analysis: Analysis, state: State, port: str, packets: Set) -> 
             message=f"{node} sends {finding.message} to port {port}, which it does not have",
             subjects=(analysis.forwarder(trace.visits[-1], f"names port {port}"),),
             hint=f"correct the port, or add it to `define ports {node}`",
+            topic=("no port", node, port),
         )
 
 

@@ -151,12 +151,15 @@ def _finding(analysis: Analysis, loop: _Loop, devices: tuple[str, ...] | None) -
     cycle = replayed(trace).cycle
     nodes = [visit.place.node for visit in (*cycle, cycle[0])]
     message = f"{some(origins.destinations)} loop: {' -> '.join(nodes)}"
+    among = sorted({place.node for place in loop.places})
     if devices is None:
-        among = sorted({place.node for place in loop.places})
         message += f"; as there are over {MOST_CYCLES} cycles, this stands for all among {', '.join(among)}"
     roles = (f"sends them on to {far}" for far in nodes[1:])
     subjects = tuple(dict.fromkeys(analysis.forwarder(visit, role) for visit, role in zip(cycle, roles, strict=True)))
-    yield _report(analysis, Finding("loop", message, subjects, hint=_HINT), replayed(trace), origins, loop.seeds)
+    topic = ("cycle", *devices) if devices else ("cycles", *among)
+    yield _report(
+        analysis, Finding("loop", message, subjects, hint=_HINT, topic=topic), replayed(trace), origins, loop.seeds
+    )
 
 
 def _report(analysis: Analysis, finding: Finding, trace: Trace, origins: Origins, seeds: Sets) -> Finding:
@@ -180,4 +183,5 @@ def _inside_devices(analysis: Analysis) -> Iterator[Finding]:
             )
             message = f"{some(origins.destinations)} never get past {state.node}: {trace.reason}"
             subject = analysis.subject(trace.visits[-1], "runs once too often")
-            yield _report(analysis, Finding("loop", message, (subject,), hint=_HINT), trace, origins, {state: packets})
+            finding = Finding("loop", message, (subject,), hint=_HINT, topic=("inside", state.node))
+            yield _report(analysis, finding, trace, origins, {state: packets})

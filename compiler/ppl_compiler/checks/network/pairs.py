@@ -4,9 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, scope
 from ppl_compiler.encodings.graph import Step
-from ppl_compiler.encodings.reach import Goal, Move, Reach
+from ppl_compiler.encodings.reach import Goal, Move, Outlined
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.settings import Settings
+from ppl_compiler.model.survey import Survey
 from ppl_compiler.model.topology import Place
 from ppl_solvers.formula import TRUE, Formula, Var, all_of, equals
 from ppl_solvers.sets import Set, Sets
@@ -41,15 +42,18 @@ def delivery(step: Step) -> Place | None:
 
 def all_pairs(network: Network, settings: Settings, traffic: Formula = TRUE) -> tuple[dict[str, Sequence[str]], bool]:
     """Among hosts, which send from their own addresses, and edge ports; and whether some packets end unsettled."""
+    network.join(Survey(merges_flows=True))
     packets = all_of(traffic, scope(network, traffic))
     analysis = Analysis(network, settings, [packets])
     entrances = [e for e in network.entrances if e.place.port is not None or e.place.node in network.hosts]
     ends = Ends(analysis.sets, (entrance.place for entrance in entrances))
-    reach = Reach(analysis.graph, analysis.genuine(analysis.starts(analysis.sets.of(packets), entrances)))
+    starts = analysis.genuine(analysis.starts(analysis.sets.of(packets), entrances))
+    reach = Outlined(analysis.graph, starts, analysis.outline)
     goal = ends.goal(delivery)
     names = [str(entrance.place) for entrance in entrances]
     reaches: dict[str, Sequence[str]] = dict.fromkeys(names, ())
     for entrance, tagged in reach.sent(reach.may(reach.seeds(goal)), goal):
         own = ends.numbers[entrance.place]
         reaches[names[own]] = [names[number] for number in ends.among(tagged) if number != own]
-    return reaches, bool(reach.seeds(analysis.ending(*UNSETTLED)))
+    unsettled = reach.may(reach.seeds(analysis.ending(*UNSETTLED)))
+    return reaches, any(packets.satisfiable() for _, packets in reach.sent(unsettled))

@@ -26,7 +26,7 @@ def policy_check(network: Network, settings: Settings) -> Check:
     def run(analysis: Analysis) -> Iterator[Result]:
         yield from duties.unchecked
         for restriction in duties.restrictions:
-            yield from _or_undecided(analysis, restriction.policy, _Restricted(analysis, restriction).results())
+            yield from _or_undecided(analysis, restriction.policy, Restricted(analysis, restriction).results())
         for policy, deliveries in duties.deliveries:
             yield from _or_undecided(analysis, policy, check_demands(analysis, policy, deliveries))
 
@@ -42,7 +42,7 @@ def _or_undecided(analysis: Analysis, policy: Policy, results: Iterator[Result])
         yield Incomplete("some policies could not be checked against the devices")
 
 
-class _Restricted:
+class Restricted:
     def __init__(self, analysis: Analysis, restriction: Restriction) -> None:
         self.analysis, self.restriction, network = analysis, restriction, analysis.network
         self.subject = Subject(restriction.policy.id, restriction.policy.span)
@@ -57,7 +57,7 @@ class _Restricted:
             yield Unchecked(self.subject, reason, undecided=True)
             return
         starts = analysis.starts(analysis.sets.of(self.restriction.packets), entrances)
-        self.reach = Reach(analysis.graph, starts, self.monitor, analysis.deliverable)
+        self.reach = Reach(analysis.graph, starts, self.monitor, analysis.bound_for(policy.patterns))
         sets, found = self.breaking(self.goal(trusting=True))
         if analysis.sets.example(analysis.graph.union(packets for _, packets in found), {}) is not None:
             yield self.finding(sets, found)

@@ -28,7 +28,11 @@ def _rivals(way: Way, tied: bool) -> Iterator[tuple[Step, Step]]:
 
 def ambiguous_flows(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iterator[Result]:
     """A tie in a later table counts only if the earlier tables can bring a packet to it."""
-    first_tables = {action.table for action in flatten(*rule_set.lists.values()) if isinstance(action, Call)}
+    first_tables = {
+        action.table
+        for action in flatten(tuple(action for program in rule_set.lists.values() for action in program))
+        if isinstance(action, Call)
+    }
     later = []
     for way in ways:
         for first, second, point in _ties(way):

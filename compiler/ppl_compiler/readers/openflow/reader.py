@@ -9,9 +9,10 @@ from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import parse_lines
 from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Ops, TableId
-from ppl_compiler.readers.openflow.switch import Switch, rule_set
+from ppl_compiler.readers.openflow.switch import INTERNAL_TABLE, Switch, rule_set
 from ppl_compiler.readers.openflow.syntax import parse_line
-from ppl_compiler.readers.routes.prefixes import quick_prefix
+from ppl_compiler.readers.routes.prefixes import overlaps, quick_prefix
+from ppl_solvers.ranges import Ranges
 
 EXAMPLE = "a flow looks like: priority=100,ip,nw_dst=10.0.0.0/8,actions=output:2"
 _MAX_FAMILIAR = 20_000
@@ -28,21 +29,22 @@ _CHANGES = re.compile(r"(?:del|mod|replace|insert|remove)-(?:flow|group|bucket)s
 
 
 def read(source: Source, context: Context) -> RuleSet:
-    return rule_set(read_switches(source), "openflow", source, context)
+    return rule_set(read_switches(source, context.destinations(source)), "openflow", source, context)
 
 
-def read_switches(source: Source) -> dict[str, Switch]:
-    text = _Text(source)
+def read_switches(source: Source, needed: Ranges | None = None) -> dict[str, Switch]:
+    text = _Text(source, needed)
     for number, entry in parse_lines(source, text.entries(), text.parse, EXAMPLE):
-        text.switch().add(entry, Span(source, number))
+        if entry is not None:
+            text.switch().add(entry, Span(source, number))
     return text.switches
 
 
 class _Text:
     """Keeps track of which switch the lines are about."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, needed: Ranges | None) -> None:
+        self.source, self.needed = source, needed
         self.switches: dict[str, Switch] = {}
         self.current = ""
         self.refused = ""
@@ -60,7 +62,7 @@ class _Text:
         self.current = name
         self.switch()
 
-    def parse(self, line: str) -> Flow | Group:
+    def parse(self, line: str) -> Flow | Group | None:
         if self.refused:
             verb, self.refused = self.refused, ""
             raise BadValue(f"{verb} cannot be followed here", "run the script, and check what dump-flows prints")
@@ -69,6 +71,9 @@ class _Text:
         familiar = self.familiar.get((before, separator, after))
         if familiar and (prefix := quick_prefix(address)):
             table, priority, earlier, later, actions = familiar
+            if self.needed is not None and not overlaps(self.needed, prefix):
+                self.switch().added += table != INTERNAL_TABLE  # later flows keep their ids
+                return None
             first, last = prefix
             return Flow(table, priority, (*earlier, (DST_IP, first, first ^ last ^ 0xFFFFFFFF), *later), actions)
         entry = parse_line(line)
