@@ -35,7 +35,7 @@ class Context(NamedTuple):
 def detect(source: Source, among: Iterable[str] = FORMATS) -> str | None:
     """The format whose signature comes first in the text."""
     signatures = {name: import_module(f"{__name__}.{name}").SIGNATURE for name in among}
-    for end in (_HEAD, len(source.text)):
+    for end in (_HEAD, 16 * _HEAD, len(source.text)):
         found = {
             name: match.start()
             for name, signature in signatures.items()

@@ -26,7 +26,7 @@ def finite_loops(analysis: Analysis) -> Iterator[Result]:
 
 
 def _returning(analysis: Analysis, reach: Reach, suspects: Sets, among: Container[State]) -> Sets:
-    """Of the packets at each of some devices, those that may come back to it `among` others, and do not go on for ever."""
+    """Of the packets at each suspect, those that may come back to it from `among` others, and do not loop."""
     graph, sets = reach.graph, analysis.sets
     # One pass serves every device: an extra variable says which one the packet is bound for.
     bound_for = sets.free("bound for", len(analysis.network.devices).bit_length())

@@ -36,7 +36,7 @@ def define_forwarding(names: Names, statement: Statement, context: Context) -> N
 
 
 def _note_ports(names: Names, node: str, rules: RuleSet) -> None:
-    for port in (*rules.ports, *rules.addresses, *(attachment.port for attachment in rules.attachments)):
+    for port in (*rules.ports, *rules.addresses):
         note_port(names, node, port)
 
 
