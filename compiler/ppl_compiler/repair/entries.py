@@ -10,7 +10,9 @@ from ppl_compiler.model.source import Source, Span
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.repair.draft import Splice, offset_of
 
-_SHELL_SYNTAX = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\$\{\w+\}|\$\([^()]*\)|>&|&>|[^"'#;&|(){}])*+[;&|(){}]""")
+_SHELL_SYNTAX = re.compile(
+    r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\$\{\w+\}|\$\([^()]*\)|\{[^{};&|]*\}|>&|&>|[^"'#;&|(){}])*+[;&|(){}]"""
+)
 _LEADS_ON = re.compile(r"(?:^|[\s;])(?:do|then|else|&&|\|\|?|\{)\s*(?:#.*)?$")
 _NFT_COMMAND = re.compile(r"(?:^|[\s/])(?:nft|\$\{?NFT\}?)\s")
 _NFT_SETTING = re.compile(r"(?:type|policy|comment|devices?|flags|elements|typeof|(?:re)?define|include|flush)\b")

@@ -4,13 +4,14 @@ Dead rules go first. The others are tried from the last to the first, each as if
 already, so of two rules that make each other removable one stays.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from ppl_compiler.checks.rules.bans import ineffective_bans
 from ppl_compiler.checks.rules.dead import dead_lines, dead_rules
 from ppl_compiler.checks.rules.removable import _heirs, _sorts_by_state
-from ppl_compiler.checks.rules.ways import Line, Test, deep_formulas, lines_of, subject_of, ways_through
+from ppl_compiler.checks.rules.ways import Line, Test, Way, deep_formulas, lines_of, subject_of, ways_through
 from ppl_compiler.encodings.steps import Step
 from ppl_compiler.model.findings import Finding, Subject
 from ppl_compiler.model.settings import Settings
@@ -52,33 +53,51 @@ def find_spares(
         misplaced = {(ban.subjects[0].id, ban.subjects[0].span.line) for ban in bans}
         order = {line: index for index, line in enumerate(lines)}
         for unit, members in sorted(units.items(), key=lambda item: -order.get(next(iter(item[1])), 0)):
-            findings, going = [], set[Step]()
+            findings, going = [], []
             for line in reversed(members):
                 finding = found.get(line)
                 if line in lines and line not in dead and line not in misplaced and settings.wants("removable-rule"):
-                    finding = _removable(lines[line], dead, lambda step: step in gone or step in going)  # noqa: B023
+                    finding = _removable(lines[line], dead, gone)
                 if finding:
                     findings.append(finding)
-                    going.update(_steps([lines[line]]))
+                    going += _steps([lines[line]])
+                    gone.update(going)
             if len(findings) < len(members):
                 for finding in findings:
                     leave(finding)
-            elif take(Spare(unit, findings[::-1])):
-                gone |= going
+            if len(findings) < len(members) or not take(Spare(unit, findings[::-1])):
+                gone.difference_update(going)
 
 
 def _steps(lines: Iterable[list[Test]]) -> list[Step]:
     return [step for tests in lines for _, step in tests]
 
 
-def _removable(tests: list[Test], dead: dict[Line, list[Test]], is_gone: Callable[[Step], bool]) -> Finding | None:
+class _Without(list[Step]):
+    """A rule's own steps and all that are gone. Few questions need them listed, and then only those near the rule."""
+
+    def __init__(self, way: Way, step: Step, own: list[Step], gone: set[Step]) -> None:
+        self._way, self._step, self._own, self._gone = way, step, own, gone
+
+    def __contains__(self, step: object) -> bool:
+        return step in self._gone or step in self._own
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self._near)
+
+    @cached_property
+    def _near(self) -> list[Step]:
+        course = self._way.course
+        return [*self._own, *filter(self._gone.__contains__, course.meeting(course.boxes[self._step.position]))]
+
+
+def _removable(tests: list[Test], dead: dict[Line, list[Test]], gone: set[Step]) -> Finding | None:
     heirs: dict[Subject, None] = {}
     for way, step in tests:
-        if step.decision is None or _sorts_by_state(step):
+        if step.decision is None:
             return None
-        near = way.course.meeting(way.course.boxes[step.position])
-        found = _heirs(way, step, [*(own for its, own in tests if its is way), *filter(is_gone, near)], dead)
-        if found is None:
+        found = _heirs(way, step, _Without(way, step, [own for its, own in tests if its is way], gone), dead)
+        if found is None or _sorts_by_state(step):
             return None
         heirs |= {subject_of(heir, ""): None for heir in found}
     return Finding("removable-rule", "", (subject_of(tests[0][1], ""), *heirs))
