@@ -11,12 +11,12 @@ from ppl_compiler.readers.topologies.builder import Builder
 _FORMATS = "a topology is GraphML, GML, node-link JSON, Mininet's net or links, or the JSON of Floodlight, Ryu or ONOS"
 
 
-def read_topology(*sources: Source) -> Topology:
+def read_topology(*sources: Source, may_be_empty: bool = False) -> Topology:
     """One topology from files that may each hold a part of it, such as links and hosts. Raises `BadInput`."""
     builder = Builder()
     for source in sources:
         _read(source, builder)
-    if not builder.topology.nodes:
+    if not builder.topology.nodes and not may_be_empty:
         raise BadInput(Problem(Span(sources[0], 1), "this topology has no nodes", _FORMATS))
     return builder.topology
 

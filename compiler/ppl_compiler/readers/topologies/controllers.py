@@ -14,6 +14,7 @@ from ppl_compiler.readers.jsontext import Object, each
 from ppl_compiler.readers.topologies.builder import Builder
 
 _SWITCH_KEYS = ("dpid", "switchDPID", "switch", "device", "elementId", "id")
+_LOCAL = ("local", "-2", str(0xFFFE), str(0xFFFFFFFE))
 _HINT = "give the controller's list of links, switches or hosts"
 
 
@@ -27,11 +28,16 @@ def read(source: Source, value: Any, builder: Builder) -> None:
 
 def _add(item: Object, builder: Builder) -> None:
     if "src-switch" in item:
-        a, b = (Place(item.parse(f"{end}-switch", _switch), item.parse(f"{end}-port", _port)) for end in ("src", "dst"))
+        a, b = (
+            Place(item.parse(f"{end}-switch", switch_name), item.parse(f"{end}-port", port_name))
+            for end in ("src", "dst")
+        )
         builder.wire(a, b, item.span)
     elif "src" in item:
         if item.get("state") != "INACTIVE":
             builder.wire(_place(item.take("src", Object)), _place(item.take("dst", Object)), item.span)
+    elif item.get("available") is False:
+        pass  # ONOS remembers the switches that have left
     elif "mac" in item:
         _host(item, builder)
     else:
@@ -55,25 +61,27 @@ def _host(item: Object, builder: Builder) -> None:
 
 def _switch_of(item: Object) -> str:
     if key := next((key for key in _SWITCH_KEYS if key in item), None):
-        return item.parse(key, _switch)
+        return item.parse(key, switch_name)
     raise BadInput(Problem(item.span, "this is no link, switch or host", _HINT))
 
 
 def _place(point: Object) -> Place:
     if "port_no" in point:
-        return Place(_switch_of(point), point.parse("port_no", lambda text: str(int(text, 16))))
-    return Place(_switch_of(point), point.parse("port", _port))
+        return Place(_switch_of(point), point.parse("port_no", lambda text: port_name(str(int(text, 16)))))
+    return Place(_switch_of(point), point.parse("port", port_name))
 
 
-def _switch(text: str) -> str:
+def switch_name(text: str) -> str:
     digits = text.removeprefix("of:").replace(":", "")
     if re.fullmatch(r"[0-9a-fA-F]{16}", digits):
         return f"s{int(digits, 16)}"
     return f"s{text}" if text.isdigit() else text.removeprefix("device:")
 
 
-def _port(text: str) -> str:
-    """ONOS writes a port that has a name as `[name](number)`."""
+def port_name(text: str) -> str:
+    """ONOS writes a port that has a name as `[name](number)`, and Floodlight's numbers are signed."""
+    if text.lower() in _LOCAL:
+        return "LOCAL"
     if number := re.fullmatch(r"(?:\[.*\]\()?([0-9]{1,10})\)?", text):
         return str(int(number[1]))
     raise BadValue(f"{text} is not a port number")

@@ -1,0 +1,1 @@
+"""Pulls the topology and tables of a running network, as files that the other readers take."""
