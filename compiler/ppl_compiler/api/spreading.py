@@ -38,22 +38,21 @@ def spread(
     """The driver and the shards' traffic, or None to stay in this process."""
     if cluster is None and settings.jobs == 1:
         return None
-    from ppl_compiler.api.discovery import referenced
     from ppl_compiler.cluster.split import EVERYWHERE, sizes_of, split
 
-    path, sets = os.fspath(file), tuple(map(os.fspath, ipsets))
+    path, sets = os.fspath(file), tuple(os.fspath(ipset) for ipset in ipsets)
     if streams := [name for name in (path, *sets) if name == "-" or not os.path.isfile(name)]:
         if cluster and (streams[0] == "-" or os.path.exists(streams[0])):
             raise BadInput(Problem(None, f"the workers cannot read {streams[0]}", "save it to a file that they share"))
         return None
-    sizes = sizes_of({os.path.realpath(path), *referenced(path)})
+    sizes = sizes_of(path) if _is_ppl(path, format) else {}
     if cluster is None and sum(sizes.values()) < FEWEST_BYTES:
         return None
     from ppl_compiler.cluster.shard import Input
     from ppl_compiler.cluster.workers import Driver, Processes
 
     workers = cluster or Processes(settings.jobs)
-    shards = split(sizes, workers.count) if _is_ppl(path, format) else [EVERYWHERE]
+    shards = split(sizes, workers.count) if sizes else [EVERYWHERE]
     return (Driver(workers, Input(path, format, sets), settings), shards) if cluster or len(shards) > 1 else None
 
 

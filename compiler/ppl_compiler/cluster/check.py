@@ -57,8 +57,8 @@ def _whole(loader: Loader, settings: Settings) -> Checked:
 
 def _part(traffic: Ranges, index: int, count: int, loader: Loader, settings: Settings) -> _Part | None:
     document = loader.shard(traffic)
-    if not document.forwarding or any(policy.replies for policy in document.policies):
-        return None  # a reply goes to a destination of any shard
+    if not document.forwarding or any(policy.replies or policy.reachable for policy in document.policies):
+        return None  # a reply goes to any shard, and any shard may hold the one packet that gets through
     frame = Checked(run.describing(document, FileReport(document.source.path)), marked_sources(document))
     by_table = _listed(policies.check(document, settings)) if index == 0 and settings.wants(*run.POLICY_CODES) else []
     by_traffic, shape = _network_results(document, traffic, settings), outline(document)
@@ -77,8 +77,9 @@ def _again(traffic: Ranges, loader: Loader, settings: Settings) -> list[Result]:
 
 
 def _network_results(document: Document, traffic: Ranges, settings: Settings) -> list[Result]:
-    wanted = settings.wants(*run.NETWORK_CODES)
-    return _listed(network.check_network(narrowed(document, traffic), settings)) if wanted else []
+    if not settings.wants(*run.NETWORK_CODES):
+        return []
+    return _listed(network.check_network(narrowed(document, traffic), settings))
 
 
 def _text(rules: RuleSet) -> tuple[str, int]:

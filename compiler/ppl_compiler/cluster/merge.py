@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from ppl_compiler.checks.network.analysis import some
 from ppl_compiler.checks.network.loops import MOST_CYCLES
+from ppl_compiler.cluster.split import IN_BLOCK
 from ppl_compiler.model.fields import FAMILIES
 from ppl_compiler.model.findings import Finding, Incomplete, Result, Unchecked
 from ppl_compiler.model.values import parse_addresses, show_prefixes
@@ -19,7 +20,7 @@ Shard = tuple[Ranges, Sequence[Result]]
 
 
 def merged(shards: Sequence[Shard], rerun: Callable[[Ranges], Sequence[Result]]) -> Iterator[Result]:
-    topics: dict[Hashable, list[tuple[Ranges, Finding]]] = {}
+    topics: dict[tuple[str, ...], list[tuple[Ranges, Finding]]] = {}
     for traffic, results in shards:
         for result in results:
             if isinstance(result, Finding) and result.topic:
@@ -71,7 +72,7 @@ def _evidence(traffic: Ranges, result: Result) -> Ranges:
     """Destinations on which the result comes again: its witness's, unless it says more than that shows."""
     if isinstance(result, Finding) and result.witness and (result.topic or not result.details):
         prefix = quick_prefix(str(result.witness.traffic.get("dst_ip")))
-        return (prefix,) if prefix else traffic
+        return ((prefix[0] & ~IN_BLOCK, prefix[1] | IN_BLOCK),) if prefix else traffic
     return traffic
 
 

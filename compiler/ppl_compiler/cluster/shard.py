@@ -12,6 +12,7 @@ from ppl_compiler.model.fields import DST_IP
 from ppl_compiler.model.lone import network_of
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.source import Source
+from ppl_compiler.model.survey import Survey
 from ppl_compiler.model.tables import RuleSet, reachable_tables
 from ppl_compiler.readers.ppl import reader as ppl
 from ppl_solvers.formula import all_of, within
@@ -61,6 +62,7 @@ class Loader:
 
 def narrowed(document: Document, traffic: Ranges) -> Network:
     network, sent = network_of(document), within(DST_IP, traffic)
+    network.join(Survey(merges_flows=True))
     network.entrances = [entrance._replace(packets=all_of(entrance.packets, sent)) for entrance in network.entrances]
     return network
 
