@@ -19,7 +19,7 @@ SECONDS = 10.0
 class Guard:
     """Holds a network, and takes each update that gives no packet a new fault. Use it from one thread at a time.
 
-    `timeout` limits each decision. Reading the file may raise `BadInput`; an update that cannot be read gets an `error`.
+    `timeout` limits each decision. The file may raise `BadInput`; an update that cannot be read gets an `error`.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Guard:
         self.updates.line = self.updates.line + 1 if line is None else line
         try:
             return self.updates.apply(_decoded(update) if isinstance(update, str | bytes) else update)
-        except (BadInput, BadValue) as error:
+        except (BadInput, ValueError) as error:
             return Verdict(False, error=error_text(error))
 
     def add(self, device: str, entry: str) -> Verdict:
@@ -77,9 +77,9 @@ class Guard:
     def insert(self, firewall: str, rule: str, position: int = 1) -> Verdict:
         return self.update({"firewall": firewall, "insert": rule, "position": position})
 
-    def existing(self) -> Verdict:
+    def existing(self, timeout: float | None = None) -> Verdict:
         """The faults that are there now, black holes aside, and a smallest set of entries whose removal ends them."""
-        return self.checker.existing()
+        return self.checker.existing(timeout)
 
 
 def _decoded(line: str | bytes) -> Any:

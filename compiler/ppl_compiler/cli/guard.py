@@ -1,4 +1,4 @@
-"""Accept or reject each update to a network: from a stream, or as a proxy between OpenFlow switches and a controller."""
+"""Accept or reject each update to a network: from a stream, or as a proxy between switches and their controller."""
 
 import codecs
 import gc
@@ -12,14 +12,18 @@ from typing import Any, TextIO
 from ppl_compiler.api.extras import needs_extra
 from ppl_compiler.api.guard import SECONDS, Guard, Verdict
 from ppl_compiler.cli.options import add_options, seconds
+from ppl_compiler.cli.output import show
 from ppl_compiler.model.source import BadInput, Problem
 from ppl_compiler.reports.guard import event_line, existing_text, verdict_line
 
 EXAMPLES = """\
 ppl-compile guard network.ppl --updates changes.jsonl
 ppl-compile guard network.ppl --listen 6653 --controller 127.0.0.1:6633
+ppl-compile guard network.ppl      # only the faults that are already there, and what to remove
 """
 MAX_LINE_LENGTH = 2**26
+_SECONDS_AT_START = 1.0
+"""For the entries to remove, as the stream is waiting."""
 _TOO_LONG = Verdict(False, error=f"the line is over the limit of {MAX_LINE_LENGTH} characters")
 _PROXY_ONLY = "controller", "datapath", "monitor", "enforce", "log", "poll", "certificate", "private_key", "ca_cert"
 
@@ -59,11 +63,20 @@ def run(args: Namespace) -> int:
         if args.listen:
             log = files.enter_context(_open(args.log, "a")) if args.log else sys.stderr
             return _proxy(guard, args, updates, log)
+        if not updates:
+            return _show_existing(guard.existing(), args.format)
         if not args.skip_existing:
-            sys.stderr.write(existing_text(guard.existing()))
+            sys.stderr.write(existing_text(guard.existing(min(args.seconds, _SECONDS_AT_START))))
         for number, line in _lines(updates):
             _print(verdict_line(_TOO_LONG if line is None else guard.update(line, number)))
     return 0
+
+
+def _show_existing(verdict: Verdict, format: str) -> int:
+    show(
+        verdict_line(verdict) if format == "json" else existing_text(verdict) or "No faults that would block an update."
+    )
+    return 1 if verdict.findings else 3 if verdict.undecided else 0
 
 
 def _check_usage(args: Namespace) -> None:
@@ -71,7 +84,6 @@ def _check_usage(args: Namespace) -> None:
     tls = any(address and address.lower().startswith(("ssl:", "tls:")) for address in (args.listen, args.controller))
     for wrong, message, hint in (
         (given and not args.listen, f"{given and given[0]} is for the proxy", "add --listen ADDR"),
-        (not args.updates and not args.listen, "nothing to guard", "give --updates, or --listen and --controller"),
         (args.listen and not args.controller, "the proxy has no controller", "add --controller ADDR"),
         (args.monitor and args.enforce, "--monitor changes nothing, but --enforce would", "leave one out"),
         (args.file == "-" == args.updates, "the network and the updates both come from -", "name a file for one"),

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ppl_compiler.checks.network.faults import UNDECIDED, Fault, Traffic, find_faults, new_faults
 from ppl_compiler.checks.network.removal import smallest_removal
 from ppl_compiler.guard.entries import EVERYTHING, Change, Entry, destinations_of
+from ppl_compiler.guard.index import Touch
 from ppl_compiler.guard.shortcut import Shortcut
 from ppl_compiler.guard.state import WHOLE, Slice, State
 from ppl_compiler.model.document import Document
@@ -20,7 +22,7 @@ from ppl_compiler.readers.openflow import matches
 from ppl_compiler.readers.openflow.flows import Flow, Group
 from ppl_solvers.budget import Deadline, Undecided
 from ppl_solvers.formula import FALSE, Formula, all_of, any_of
-from ppl_solvers.ranges import Range, merge
+from ppl_solvers.ranges import Range, Ranges, merge
 
 BLOCKING = frozenset({"loop", "bypass", "slice-leak", "policy-violation"})
 USUAL_CODES = BLOCKING | {"black-hole"}
@@ -62,14 +64,15 @@ class Checker:
 
     def propose(self, changes: Sequence[Change], force: bool = False) -> Verdict:
         """All or nothing. With `force` they go in whatever the verdict."""
-        state, touched = self.state, []  # type: State, list[Touch]
+        state = self.state
+        touched: list[Touch] = []
         undo = self.undo = [Change(change[0], change[1], state.put(change, touched)) for change in changes]
         kept = False
         try:
-            suspects = self._shortcut.suspects(touched)
+            suspects = self._shortcut.suspects(touched, changes, undo)
             if self._holes or state.newcomers:
                 suspects += EVERYTHING if self._changes_device(changes, undo) else ()
-            verdict = self._judge(suspects, changes, undo) if suspects else self._accept(changes)
+            verdict = self._judge(merge(suspects), touched, changes, undo) if suspects else self._accept(changes)
             kept = verdict.accepted or force
             if kept and not verdict.accepted:
                 self._accept(changes)
@@ -113,11 +116,13 @@ class Checker:
                 return True
         return False
 
-    def _judge(self, suspects: list[Range], changes: Sequence[Change], undo: Sequence[Change]) -> Verdict:
+    def _judge(
+        self, suspects: Ranges, touched: list[Touch], changes: Sequence[Change], undo: Sequence[Change]
+    ) -> Verdict:
         state = self.state
         added = {entry for _, _, entry in changes if entry}
         gone = [entry for _, _, entry in undo if entry and entry not in added]
-        part = state.slice(merge(suspects), gone)
+        part = state.slice(suspects, gone)
         flows = [entry.item for entry in (*added, *gone) if isinstance(entry.item, Flow)]
         tests = [matches.formula(term) for flow in flows for term in flow.match if term[0] == TTL]
         entries = state.entries(part)
@@ -127,7 +132,13 @@ class Checker:
         with state.trying_ports(entry for _, _, entry in changes if entry):
             try:
                 faults = self._faults(after, settings)
-                verdict = self._verdict(self._news(after, faults, self._faults(before, settings) if faults else []))
+                all_new = not faults or (
+                    len(changes) == 1
+                    and suspects != EVERYTHING
+                    and all(fault.code == "loop" for fault in faults)
+                    and self._shortcut.had_no_loops(touched, suspects)
+                )
+                verdict = self._verdict(self._news(after, faults, [] if all_new else self._faults(before, settings)))
             except (Undecided, MemoryError) as limit:
                 verdict = Verdict(False, undecided=(_reason(limit),))
         _free_sets()
@@ -147,34 +158,39 @@ class Checker:
             self.rewired()
         return self._survey(part, known, settings)
 
-    def existing(self) -> Verdict:
-        """The faults that are there now which would block an update, and the entries to remove."""
+    def existing(self, seconds: float | None = None) -> Verdict:
+        """The faults that are there now which would block an update, and the entries to remove, within `seconds`."""
         settings = self._settings()
-        return self._survey(WHOLE, [], settings._replace(codes=settings.codes & BLOCKING))
+        return self._survey(WHOLE, [], settings._replace(codes=settings.codes & BLOCKING), seconds)
 
-    def _survey(self, part: Slice, known: list[Fault], settings: Settings) -> Verdict:
+    def _survey(self, part: Slice, known: list[Fault], settings: Settings, seconds: float | None = None) -> Verdict:
         verdict = ACCEPTED
         try:
             view = self._view(part)
             news = self._news(view, self._faults(view, settings), known)
             verdict = self._verdict(news)._replace(accepted=True)
-            return self._with_removal(verdict, [f for f in news if f.code != UNDECIDED], part, known)
+            faults, deadline = [f for f in news if f.code != UNDECIDED], Deadline(seconds or self._seconds)
+            if not faults:
+                return verdict._replace(remove=())
+            return self._with_removal(verdict, faults, part, known, deadline)
         except (Undecided, MemoryError) as limit:
             doubt = f"no entries to remove were found: {_reason(limit)}" if verdict.findings else _reason(limit)
             return verdict._replace(undecided=(*verdict.undecided, doubt))
         finally:
             _free_sets()
 
-    def _with_removal(self, verdict: Verdict, faults: list[Fault], part: Slice, known: list[Fault]) -> Verdict:
+    def _with_removal(
+        self, verdict: Verdict, faults: list[Fault], part: Slice, known: list[Fault], deadline: Deadline
+    ) -> Verdict:
         """The removal may bring no new fault. Where unmet demands stand in its way, it leaves them out."""
-        state, settings = self.state, self._settings()
-        settings = settings._replace(codes=settings.codes & (BLOCKING | {fault.code for fault in faults}))
-        entries = {e.id: e for e in state.entries(WHOLE) if not isinstance(e.item, Group)} if faults else {}
-        faulty = [r for fault in faults for packets in fault.traffic.values() for r in destinations_of(packets)]
-        if faults and part != WHOLE:
+        state, codes = self.state, self.settings.codes & (BLOCKING | {fault.code for fault in faults})
+        settings = self.settings._replace(codes=codes, deadline=deadline)
+        entries = {entry.id: entry for entry in state.entries(WHOLE) if not isinstance(entry.item, Group)}
+        faulty = merge(r for fault in faults for r in _destinations(fault))
+        if part != WHOLE:
             known = [*known, *self._faults(self._view(WHOLE), settings, outside=part)]
 
-        def left(removed: frozenset[str], counts: Callable[[Fault], bool]) -> list[Finding]:
+        def left(counts: Callable[[Fault], bool], removed: frozenset[str]) -> list[Finding]:
             gone = {entries[id] for id in removed}
             view = self._view(state.slice(merge((*faulty, *(entry.prefix for entry in gone)))))
             view = view._replace(entries=[entry for entry in view.entries if entry not in gone])
@@ -184,15 +200,8 @@ class Checker:
             return findings
 
         for counts in (lambda fault: fault.code != UNDECIDED, _is_excess):
-            wanted, deadline = _findings(filter(counts, faults)), settings.deadline
-            if faults and not wanted:
-                break
-            removal = smallest_removal(
-                wanted,
-                lambda ids: left(ids, counts) if faults else [],
-                entries.__contains__,
-                deadline,  # noqa: B023
-            )
+            wanted = _findings(filter(counts, faults))
+            removal = wanted and smallest_removal(wanted, partial(left, counts), entries.__contains__, deadline)
             if removal:
                 doubts = [] if removal.smallest else ["a smaller set of entries may do: the time limit was reached"]
                 doubts += ["no removal meets the demands that fail"] * (len(wanted) < len(faults))
@@ -255,10 +264,14 @@ def _findings(faults: Iterable[Fault]) -> list[Finding]:
     return [fault.result for fault in faults if isinstance(fault.result, Finding)]
 
 
+def _destinations(fault: Fault) -> Iterable[Range]:
+    return (part for packets in set(fault.traffic.values()) for part in destinations_of(packets))
+
+
 def _is_excess(fault: Fault) -> bool:
     """Whether its packets go where they should not, so that removing entries can always end it."""
     if fault.code == "policy-violation":
-        return all(end == fault.kind[1] for _, end in fault.traffic)
+        return all(end == fault.kind[1] for _, end in fault.traffic)  # a demand's end is its pattern
     return fault.code != UNDECIDED
 
 

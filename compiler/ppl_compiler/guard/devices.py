@@ -8,10 +8,9 @@ from ppl_compiler.model.actions import Call
 from ppl_compiler.model.fields import IS_IP, VLAN_TCI
 from ppl_compiler.model.source import Source, Span
 from ppl_compiler.model.tables import Route, RoutingTable, Rule, RuleSet, reachable_tables
-from ppl_compiler.readers.openflow.fields import VIRTUAL_PORTS
+from ppl_compiler.readers.openflow.fields import IP_FRAG, VIRTUAL_PORTS
 from ppl_compiler.readers.openflow.flows import Flow, Group
 from ppl_compiler.readers.openflow.switch import Pipeline, Switch
-from ppl_solvers.formula import Var
 
 
 class Device:
@@ -79,14 +78,16 @@ class Device:
         return replace(Pipeline(switch, self.name, written.format, written.source).rules, ports=self.ports)
 
 
-def trait_of(entry: Entry) -> int | Var | None:
-    """What it bears on beyond its own packets: a router drops an IP version that it has no routes of, and a switch
-    counts tags only if it reads them."""
+def trait_of(entry: Entry) -> Hashable:
+    """What it bears on beyond its own packets, if anything.
+
+    A router drops an IP version that it has no routes of. Tags and fragments count only where some flow names them.
+    """
     item = entry.item
     if type(item) is tuple:
-        return item[0]  # type: ignore[return-value]
-    tests_tag = isinstance(item, Flow) and any(var is VLAN_TCI for var, _, _ in item.match)
-    return VLAN_TCI if tests_tag or entry.effect.pushes_tag else None
+        return item[0]
+    tested = [var for var, _, _ in item.match if var is VLAN_TCI or var is IP_FRAG] if isinstance(item, Flow) else []
+    return (entry.effect.pushes_tag, *tested) if tested or entry.effect.pushes_tag else None
 
 
 class _Routes(RoutingTable):

@@ -6,7 +6,7 @@ All destinations lie on one line of numbers: IPv4, one point for all that is not
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ppl_compiler.model import actions as a
 from ppl_compiler.model import fields as f
@@ -156,7 +156,8 @@ def _effect_of_ops(device: str, table: TableId, ops: Ops) -> Effect:
     targets: list[Range] = []
     simple = True
     for op in nested(ops):
-        match op.name, *op.args:
+        whole: tuple[Any, ...] = op.name, *op.args
+        match whole:
             case "output", port if port in _FLOODS or port not in VIRTUAL_PORTS:
                 outputs.append((None if port in _FLOODS else port, False))
             case "output", port:

@@ -5,9 +5,10 @@ firewalls, which only take packets away. If no such walk comes back to a port or
 packet that the update touches can loop or fall into a black hole. Whatever it cannot prove is left to the engine.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
 
-from ppl_compiler.guard.entries import EVERYTHING, Effect, destinations_of, is_unknown, targets_of
+from ppl_compiler.guard.entries import EVERYTHING, Change, Effect, destinations_of, is_unknown, targets_of
 from ppl_compiler.guard.index import Prefix, Touch, Winners
 from ppl_compiler.guard.state import State
 from ppl_compiler.model.actions import DROP, flatten
@@ -33,13 +34,18 @@ class Shortcut:
         self._onward: dict[tuple[int, str, str | None], tuple[tuple[_Arrival, ...], Effect]] = {}
         self._plain = {name for name in state.devices.keys() - state.newcomers if self._is_plain(name)}
         self._watched = self._watched_destinations()
+        ports = self._network.wires if state.down else ()
+        self._withdraws = any(self._network.devices[at.node].kind == "router" and state.is_dead(at) for at in ports)
 
-    def suspects(self, touched: Iterable[Touch]) -> list[Range]:
+    def suspects(self, touched: Iterable[Touch], changes: Sequence[Change], undo: Sequence[Change]) -> list[Range]:
         """The destinations whose packets may have a new fault."""
+        state = self._state
+        if self._withdraws or state.pushing_tags:  # an entry that seems hidden may win: a packet with two tags is no IP
+            return [entry.prefix for _, _, entry in (*changes, *undo) if entry]
         suspects: list[Range] = []
         for node, entry, before in touched:
-            device, state = entry.device, self._state
-            harmless = device in self._plain and not state.pushing_tags
+            device = entry.device
+            harmless = device in self._plain
             if harmless and (self._watched or (state.rewriting and entry.stage != device)):
                 harmless = self._is_alone(node, entry.stage != device)
             if harmless and self._holes:
@@ -68,26 +74,44 @@ class Shortcut:
         )
 
     def _ends_well(self, winners: dict[Hashable, Winners], arrival: _Arrival, seen: dict[_Arrival, bool]) -> bool:
+        """`seen` is False for the arrivals on the way here, and True for those that are known to end well."""
         stage, device, in_port = arrival
         entries = winners.get(stage, ())
-        if self._holes and seen and not _answers_all(entries):
+        if arrival is _UNSURE or len(seen) > _LONGEST_WALK or (self._holes and seen and not _answers_all(entries)):
             return False
         if not entries:
             return stage == device or not isinstance(stage[1], tuple)  # type: ignore[index]  # a group must exist
         seen[arrival] = False
         for entry in entries:
-            if entry.in_port is None or in_port is None or entry.in_port == in_port:
+            if entry.in_port is None or in_port is None or self._network.port(device, entry.in_port) == in_port:
                 known = self._onward.get((id(entry.effect), device, in_port))
                 for there in known[0] if known else self._ways_on(entry.effect, device, in_port):
-                    if not (
-                        seen[there] if there in seen else there is not _UNSURE and self._goes_on(winners, there, seen)
-                    ):
+                    if not (seen[there] if there in seen else self._ends_well(winners, there, seen)):
                         return False
         seen[arrival] = True
         return True
 
-    def _goes_on(self, winners: dict[Hashable, Winners], arrival: _Arrival, seen: dict[_Arrival, bool]) -> bool:
-        return len(seen) < _LONGEST_WALK and self._ends_well(winners, arrival, seen)
+    def had_no_loops(self, touched: Sequence[Touch], suspects: Ranges) -> bool:
+        """Whether no packet to these destinations looped, from anywhere, before the one entry changed."""
+        state = self._state
+        if self._withdraws or state.rewriting or state.translations or state.newcomers:
+            return False
+        starts = [(name, name, None) for name in state.devices]
+        closed = all(device.kind != "open" for device in self._network.devices.values())
+        return (
+            closed
+            and state.devices.keys() <= self._plain
+            and all(
+                self._without_holes._ends_well(node.winners | {entry.stage: before}, start, {})
+                for node, entry, before in touched
+                if intersect(suspects, tuple(node.destinations()))
+                for start in starts
+            )
+        )
+
+    @cached_property
+    def _without_holes(self) -> "Shortcut":
+        return Shortcut(self._state, Settings(frozenset({"loop"})))
 
     def _ways_on(self, effect: Effect, device: str, in_port: str | None) -> tuple[_Arrival, ...]:
         key = id(effect), device, in_port
@@ -105,11 +129,9 @@ class Shortcut:
         declared = network.topology.nodes[device].ports is not None
         ports = network.devices[device].box.ports or ()
         for named, back in effect.outputs:
-            for port in ports if named is None else (named,):
+            for port in ports if named is None else (network.port(device, named),):
                 place = Place(device, port)
-                if port not in ports and network.port(device, port) in ports:
-                    yield _UNSURE  # a new spelling of a wired port
-                elif self._holes and named and (self._state.is_dead(place) or (declared and port not in ports)):
+                if self._holes and named and (self._state.is_dead(place) or (declared and port not in ports)):
                     yield _UNSURE
                 for _, far in network.wires.get(place, ()) if back or port != in_port else ():
                     if far.node in self._plain:
@@ -134,8 +156,9 @@ class Shortcut:
             from ppl_compiler.checks.network.duties import Duties
 
             duties = Duties(self._network, self._settings)
-            asked = [*duties.restrictions, *(each for _, deliveries in duties.deliveries for each in deliveries)]
-            watched += [part for duty in asked for part in destinations_of(duty.packets)]
+            asked = [restriction.packets for restriction in duties.restrictions]
+            asked += [delivery.packets for _, deliveries in duties.deliveries for delivery in deliveries]
+            watched += [part for packets in asked for part in destinations_of(packets)]
         if wants("policy-violation") and (document.assertions or any(p.replies for p in document.policies)):
             return EVERYTHING
         for firewall in document.firewalls if wants("bypass") else ():

@@ -18,8 +18,8 @@ from ppl_compiler.guard.entries import (
 )
 from ppl_compiler.guard.index import Index, Touch
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Set
 from ppl_compiler.model.document import Document
+from ppl_compiler.model.failures import Degraded
 from ppl_compiler.model.lone import network_of
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.tables import Table, reachable_tables
@@ -151,19 +151,18 @@ class State:
     ) -> Network:
         """The network of these entries, which only the slice's packets enter. The `bare` nodes have no table.
 
-        The engine leaves out the packets that nothing names. `tests`, IPv6 and fragments keep them in every slice.
+        The engine leaves out the packets that nothing names. `tests` and IPv6 keep them in every slice.
         """
         by_device: dict[str, list[Entry]] = {name: [] for name in self.devices if name not in bare}
         for entry in entries:
             by_device[entry.device].append(entry)
         network = self._network(by_device)
-        if self.down:
-            _cut(network, self.down)
-        network.survey.layout.add(f.IS_WHOLE, *tests)
         network.ip_packets = f.IS_IP if self.naming_ipv6 else self.wiring.ip_packets
         if part.sent != EVERYTHING or outside:
             sent = all_of(packets_to(part.sent), negate(packets_to(outside.sent)) if outside else TRUE)
             network.entrances = [e._replace(packets=all_of(e.packets, sent)) for e in network.entrances]
+        network = _degraded(network, self.down) if self.down else network
+        network.survey.layout.add(*tests)
         return network
 
     def _network(self, entries: Mapping[str, Iterable[Entry]]) -> Network:
@@ -176,20 +175,14 @@ class State:
         return bool(wires and all(wire.link in self.down for wire in wires))
 
 
-def _cut(network: Network, down: Collection[int]) -> None:
-    """A table that sends packets to a port without a live link has a black hole there."""
-    for place, wires in network.wires.items():
-        for wire in wires:
-            if wire.link in down:
-                network.neighbours[place.node].pop(wire.far.node, None)
-        wires[:] = [wire for wire in wires if wire.link not in down]
-    for (node, port), wires in network.wires.items():
-        network.neighbours[node] |= dict.fromkeys(wire.far.node for wire in wires)
-        device = network.devices[node]
-        if device.has_table and not wires:
-            ports = tuple(other for other in device.box.ports or () if other != port)
-            box = device.box._replace(ingress=(Set(f.port_down(str(port)), 1), *device.box.ingress), ports=ports)
-            network.devices[node] = device._replace(box=box)
+def _degraded(whole: Network, down: Collection[int]) -> Network:
+    """Unlike a router, a switch goes on sending packets to a dead port: that is a black hole."""
+    network = Degraded(whole, down)
+    for name, device in network.devices.items():
+        if device.kind == "switch" and (dead := network.dead_ports(name)):
+            ports = tuple(port for port in device.box.ports or () if port not in dead)
+            network.devices[name] = device._replace(box=device.box._replace(ports=ports))
+    return network
 
 
 _FIRST_IPV6 = FAMILY_RANGES[6][0]

@@ -63,7 +63,7 @@ class Connection:
                 await self._follow_controller()
         finally:
             for _, answer in self._asked.values():
-                answer.done() or answer.set_result([])
+                _answer(answer, [])
             self._end_turn()
 
     def close(self) -> None:
@@ -123,7 +123,7 @@ class Connection:
             replies.append(message)
             if not wire.more_follows(message):
                 del self._asked[message.xid]
-                answer.done() or answer.set_result(replies)
+                _answer(answer, replies)
             return False
         if message.type == wire.ERROR and message.body[4:12] == self._under_way:
             self._under_way = None
@@ -187,7 +187,8 @@ class Connection:
 
     async def remove(self, flows: Sequence[WireFlow]) -> None:
         """The caller has the turn. Afterwards the entries are what the switch lists, whatever it has refused."""
-        assert self._tables
+        if self._tables is None:
+            return
         self._to_switch.write(b"".join(decode.strict_deletion(self.version, flow, 0) for flow in flows))
         await self._ask("OFPBarrierRequest")
         self._checker.impose(self._tables.differences(*await self._listing()))
@@ -209,6 +210,11 @@ class Connection:
         if optional:
             return []
         raise Refused(f"the switch answers {request} with an error")
+
+
+def _answer(answer: asyncio.Future[list[Message]], replies: list[Message]) -> None:
+    if not answer.done():  # its asker may have given up
+        answer.set_result(replies)
 
 
 _UNASKED = v13.OFPT_ECHO_REQUEST, v13.OFPT_PACKET_IN, v13.OFPT_FLOW_REMOVED, v13.OFPT_PORT_STATUS

@@ -39,6 +39,11 @@ _WILDCARDS = {
     "dl_vlan_pcp": v10.OFPFW_DL_VLAN_PCP, "dl_type": v10.OFPFW_DL_TYPE, "nw_tos": v10.OFPFW_NW_TOS,
     "nw_proto": v10.OFPFW_NW_PROTO, "tp_src": v10.OFPFW_TP_SRC, "tp_dst": v10.OFPFW_TP_DST,
 }  # fmt: skip
+_OVS_NAMES = {
+    "ipv4_src": "ip_src", "ipv4_dst": "ip_dst", "icmpv4_type": "icmp_type", "icmpv4_code": "icmp_code",
+    "ipv6_flabel": "ipv6_label", "ipv6_nd_target": "nd_target", "ipv6_nd_sll": "nd_sll", "ipv6_nd_tll": "nd_tll",
+    "tun_ipv4_src": "tun_src", "tun_ipv4_dst": "tun_dst",
+}  # fmt: skip
 _GROUP_TYPES = {v13.OFPGT_ALL: "all", v13.OFPGT_SELECT: "select", v13.OFPGT_INDIRECT: "indirect", v13.OFPGT_FF: "ff"}
 _FLAGS_AT = {V1_0: 70, V1_3: 44}
 _TOP_PRIORITY = 0xFFFF
@@ -194,7 +199,8 @@ def _field(data: bytes) -> tuple[str, str]:
 
 
 def _name(field: str) -> str:
-    return field.removeprefix("_").removesuffix("_nxm")
+    name = field.removeprefix("_").removesuffix("_nxm")
+    return _OVS_NAMES.get(name, name)
 
 
 @lru_cache(2**12)

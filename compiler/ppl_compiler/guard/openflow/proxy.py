@@ -87,7 +87,7 @@ class Proxy:
                 await connection.run()
             except* ENDINGS as errors:
                 name = connection.name if connection else ""
-                self._report("closed", **({"device": name} if name else {}), reason=_cause(errors.exceptions[0]))
+                self._report("closed", device=name or None, reason=_cause(errors.exceptions[0]))
             finally:
                 self._connections = {name: c for name, c in self._connections.items() if c is not connection}
 
@@ -125,6 +125,10 @@ class Proxy:
         name, entries = connection.name, len(self._state.devices[connection.name].entries)
         self._report("connected", device=name, protocol=VERSION_NAMES[connection.version], entries=entries)
         self._awaited.discard(name)
+        known = self._state.devices[name].ports
+        for port in [port for port in known if not port.isdecimal() and port != "LOCAL"]:
+            del known[port]  # the file's flows, which are gone now, knew it by name
+        self.checker.rewired()
         self.ports_changed(name, ports)
 
     def ports_changed(self, name: str, ports: Iterable[Port]) -> None:

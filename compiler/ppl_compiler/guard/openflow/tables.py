@@ -183,7 +183,7 @@ class Tables:
 
 
 def _parse(flow: WireFlow, device: str = "") -> tuple[Flow, Span]:
-    """A field that the readers do not know may match any packet, and an action that they cannot read may do anything."""
+    """A field that the readers do not know may match any packet, and such an action may do anything."""
     source = Source(f"<{device}>", flow.text)
     plain = flow._replace(table=flow.table % v13.OFPTT_ALL)
     try:
