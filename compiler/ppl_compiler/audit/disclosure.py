@@ -139,9 +139,9 @@ class _Disclosure:
         if name in network.hosts and name in network.addresses:
             sides = ["dst"] * any(place.port for place in places) + ["src"] * (Place(name) in places)
             met = self.graph.union([self.answered, *(self.present[place] for place in places)])
-            shown, asked = self._addresses(name, met, sides), self._addresses(name, met | self.asked, sides)
+            shown = self._addresses(name, met, sides)
             record["addresses"] = [text for var, ranges in shown.items() for text in ranges_text(var, ranges)]
-            record["whole"] = shown == asked
+            record["whole"] = shown == self._addresses(name, self.sets.everything, sides)
         return record
 
     def _addresses(self, host: str, packets: Set, sides: list[str]) -> dict[Var, Ranges]:

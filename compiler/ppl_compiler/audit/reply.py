@@ -36,7 +36,7 @@ class Reported:
     node: Node
     kind: Kind
     whole: bool = True
-    """Whether its addresses are all that were asked about."""
+    """Whether it has no other addresses."""
     rules: list[Rule] = field(default_factory=list)
     ports: dict[str, None] = field(default_factory=dict)
     sends: Formula = FALSE
