@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ppl_compiler.api.audit import audit_keygen as audit_keygen
+    from ppl_compiler.api.audit import audit_request as audit_request
+    from ppl_compiler.api.audit import audit_respond as audit_respond
+    from ppl_compiler.api.audit import audit_verify as audit_verify
     from ppl_compiler.api.check import check as check
     from ppl_compiler.api.diff import diff as diff
     from ppl_compiler.api.emit import emit as emit
@@ -11,6 +15,7 @@ if TYPE_CHECKING:
     from ppl_compiler.api.fmt import fmt as fmt
     from ppl_compiler.api.query import query as query
     from ppl_compiler.api.resilience import check_resilience as check_resilience
+    from ppl_compiler.api.snapshot import snapshot as snapshot
     from ppl_compiler.api.trace import trace as trace
     from ppl_compiler.model.findings import Finding as Finding
     from ppl_compiler.model.report import Report as Report
