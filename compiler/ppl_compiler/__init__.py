@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ppl_compiler.api.query import query as query
     from ppl_compiler.api.resilience import check_resilience as check_resilience
     from ppl_compiler.api.snapshot import snapshot as snapshot
+    from ppl_compiler.api.synth import synth as synth
     from ppl_compiler.api.trace import trace as trace
     from ppl_compiler.model.findings import Finding as Finding
     from ppl_compiler.model.report import Report as Report
