@@ -73,7 +73,9 @@ FIREWALLS = {
     "numbered table": "1 tcp any any any any accept",
     "iptables": "-P FORWARD DROP\n-A FORWARD -p tcp -j ACCEPT",
     "empty iptables": "*filter\n:INPUT ACCEPT [0:0]\n:FORWARD ACCEPT [0:0]\nCOMMIT",
-    "nftables": "table ip t {\nchain f {\ntype filter hook forward priority 0; policy drop;\nip protocol tcp accept\n}\n}",
+    "nftables": (
+        "table ip t {\nchain f {\ntype filter hook forward priority 0; policy drop;\nip protocol tcp accept\n}\n}"
+    ),
     "cisco": "ip access-list extended A\n 10 permit tcp any any",
     "asa": "access-list A extended permit tcp any any",
 }

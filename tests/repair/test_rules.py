@@ -14,10 +14,13 @@ TEXTS = {
     "table with a cell of two lines": (
         'protocol,src_ip,dst_port,action,comment\ntcp,any,80,accept,web\n-|tcp,10.0.0.0/8,80,accept,"for\n-|us"\n'
     ),
-    "two that make each other removable": "-|tcp any any any 80 accept\ntcp any any any 1-99 accept\n-|tcp any any any 80 accept\n",
+    "two that make each other removable": (
+        "-|tcp any any any 80 accept\ntcp any any any 1-99 accept\n-|tcp any any any 80 accept\n"
+    ),
     "iptables-save": SAVE.format("-A INPUT -p tcp -j ACCEPT\n-|-A INPUT -p tcp --dport 22 -j ACCEPT\n"),
     "continued command": (
-        "iptables -P INPUT DROP\niptables -A INPUT -p tcp -j ACCEPT\n-|iptables -A INPUT -p tcp \\\n-|  --dport 22 -j ACCEPT\n"
+        "iptables -P INPUT DROP\niptables -A INPUT -p tcp -j ACCEPT\n-|iptables -A INPUT -p tcp \\\n"
+        "-|  --dport 22 -j ACCEPT\n"
     ),
     "address list": SAVE.format("-A INPUT -s 10.0.0.0/8 -j ACCEPT\n-|-A INPUT -s 10.1.1.1,10.2.2.2 -j ACCEPT\n"),
     "nftables": NFT.format("    ip protocol tcp accept\n-|    tcp dport { 22,\n-|      80 } accept # old\n"),
@@ -80,16 +83,21 @@ SSH = "iptables -A INPUT -p tcp --dport 22 -j ACCEPT"
 LEFT = {
     "shares its line": f"{SCRIPT}{SSH}; echo done\n",
     "needs a command": f"{SCRIPT}for p in 1 2; do\n  {SSH}\ndone\n",
-    "count on its position": f"{SCRIPT}{SSH}\niptables -A INPUT -p udp -j DROP\niptables -I INPUT 3 -p udp --dport 53 -j ACCEPT\n",
+    "count on its position": (
+        f"{SCRIPT}{SSH}\niptables -A INPUT -p udp -j DROP\niptables -I INPUT 3 -p udp --dport 53 -j ACCEPT\n"
+    ),
     "rules that are needed": SAVE.format(
         "-A INPUT -s 10.0.0.0/8 -j ACCEPT\n-A INPUT -s 10.1.1.1,192.0.2.1 -j ACCEPT\n"
     ),
     "ignore": SAVE.format(
         "-A INPUT -p tcp -j ACCEPT\n# ppl: ignore[shadowed-rule]\n-A INPUT -p tcp --dport 2 -j ACCEPT\n"
     ),
-    "could not be proved": "priority=5,tcp actions=output:2\npriority=5,tcp actions=output:1\npriority=1 actions=output:1\n",
+    "could not be proved": (
+        "priority=5,tcp actions=output:2\npriority=5,tcp actions=output:1\npriority=1 actions=output:1\n"
+    ),
     "name a port": (
-        "define host a 10.0.0.1 at s:1;\ndefine flows s {\npriority=9 actions=drop\npriority=1,in_port=7 actions=drop\n};\n"
+        "define host a 10.0.0.1 at s:1;\ndefine flows s {\npriority=9 actions=drop\n"
+        "priority=1,in_port=7 actions=drop\n};\n"
     ),
 }
 
@@ -106,7 +114,8 @@ RISKS = {
     "counted": NFT.format("tcp dport 22 counter accept\nip protocol tcp accept\n"),
     "another reply": "-P INPUT ACCEPT\n-A INPUT -p tcp --dport 22 -j REJECT\n-A INPUT -p tcp -j DROP\n",
     "keeps state": SAVE.format(
-        "-A INPUT -m limit --limit 1/s -j LOG\n-A INPUT -m ttl --ttl-eq 3 -j ACCEPT\n-A INPUT -m recent --set -m ttl --ttl-eq 3 -j ACCEPT\n"
+        "-A INPUT -m limit --limit 1/s -j LOG\n-A INPUT -m ttl --ttl-eq 3 -j ACCEPT\n"
+        "-A INPUT -m recent --set -m ttl --ttl-eq 3 -j ACCEPT\n"
     ),
     "time out": "priority=9,idle_timeout=60,tcp actions=drop\npriority=5,tcp,tp_dst=22 actions=drop\n",
     "named set": (

@@ -7,6 +7,7 @@ an edit each, which is the lower bound behind `optimal`.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -31,7 +32,7 @@ from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import FALSE, any_of
 
 MOST_EDITS_PER_FAULT = 16
-_TRIES_PER_FAULT, _TRIES_TO_SHORTEN, _FEWEST_TRIES = 400, 400, 12
+_TRIES_PER_FAULT, _TRIES_TO_SHORTEN, _FEWEST_TRIES = 400, 120, 12
 _SMALL = 300
 """Past so many lines, each try costs more, and there are fewer in proportion."""
 _RULE_ERRORS = frozenset({"shadowed-rule", "ambiguous-flows", "suspicious-match"})
@@ -111,8 +112,8 @@ class _Search:
         self.work = work
         self.settings = work.settings._replace(codes=Settings().codes)  # a fault that is not selected may not be opened
         self.root = _State(work.version, self.settings)
-        self._states: dict[int, _State | None] = {}
         self._rule_errors: dict[tuple[str, str], int] = {}
+        self._harms: dict[tuple[_State, _State], float] = {}
         self._scale = min(1.0, _SMALL / sum(len(source.lines) for source in work.version.sources))
 
     def tries(self, most: int) -> int:
@@ -120,41 +121,42 @@ class _Search:
 
     def end(self, start: _State, goals: Sequence[Fault], most_edits: int, tries: int) -> _State | None:
         """A state without the goals and without a fault that `start` lacks, best first."""
-        order, seen = count(), {id(start)}
+        order, seen = count(), set[int]()
         queue = [(0, 0, 0, start, self._open(start, start, goals))]
         while queue and tries > 0:
             *_, state, (fault, *_) = heappop(queue)
-            done = []
+            done: list[_State] = []
             for option in state.options(fault):
                 if (tries := tries - 1) < 0 or (done and self._scale < 1):
                     break
-                child = self._after(state, fault, option)
-                if not child or id(child) in seen:
+                if not (child := self._after(state, fault, option, seen)):
                     continue
-                seen.add(id(child))
-                left, depth = self._open(child, start, goals), len(child.steps) - len(start.steps)
-                if not left:
-                    done += [child] if self._hides_no_rule(start, child) else []
-                elif any(each.code == UNDECIDED for each in left) or _course(fault) == _course(left[0]):
+                depth = len(child.steps) - len(start.steps)
+                too_far = len(goals) == len(start.errors) and depth + child.lower_bound(child.errors) > most_edits
+                if too_far or _course(fault) in map(_course, child.errors):
                     continue
-                elif depth + child.lower_bound(left) <= most_edits:
+                if not (left := self._open(child, start, goals)):
+                    if self._hides_no_rule(start, child):
+                        done.append(child)
+                        if len(child.errors) <= len(start.errors) - len(goals) and not self._harm(start, child):
+                            return child
+                elif all(each.code != UNDECIDED for each in left) and depth + child.lower_bound(left) <= most_edits:
                     ahead = max(child.remoteness(left[0]), sum(each.code != "black-hole" for each in left))
                     heappush(queue, (depth + ahead, -depth, next(order), child, left))
             if done:
                 return self._best(start, done)
         return None
 
-    def _after(self, state: _State, fault: Fault, option: Option) -> _State | None:
+    def _after(self, state: _State, fault: Fault, option: Option, seen: set[int]) -> _State | None:
+        """None for a text that was seen before, or that cannot be read and checked."""
         self.settings.deadline.check()
         key = hash(tuple(sorted(state.version.draft.spliced(option.splices).contents().items())))
-        known = self._states.get(key)
-        if key not in self._states or (known and len(known.steps) > len(state.steps) + 1):
-            self._states[key] = None
+        if key not in seen:
+            seen.add(key)
             with suppress(Undecided, MemoryError):
-                if version := state.version.spliced(option.splices):
-                    self._states[key] = _State(version, self.settings, (*state.steps, (state, fault, option)))
-            self.settings.deadline.check()
-        return self._states[key]
+                version = state.version.spliced(option.splices)
+                return version and _State(version, self.settings, (*state.steps, (state, fault, option)))
+        return None
 
     def _open(self, state: _State, start: _State, goals: Sequence[Fault]) -> list[Fault]:
         """What is left of the goals, and the new faults. A violation hides that its policy is also spoofable."""
@@ -178,15 +180,17 @@ class _Search:
         """Of those that leave the fewest errors, the first that touches the least traffic which had no fault."""
         fewest = min(len(state.errors) for state in done)
         done = sorted((state for state in done if len(state.errors) == fewest), key=lambda state: len(state.faults))
-        faulty = [packets for fault in start.errors for packets in fault.traffic.values()]
-        harm: dict[_State, int] = {}
-        for state in done if len(done) > 1 else ():
+        harmless = (state for state in done if len(done) == 1 or not self._harm(start, state))
+        return next(harmless, None) or min(done, key=lambda state: self._harm(start, state))
+
+    def _harm(self, start: _State, state: _State) -> float:
+        if (start, state) not in self._harms:
+            self._harms[start, state] = math.inf
             with suppress(Undecided, MemoryError):
-                changes = differences(start.document, state.document, self.settings)
-                harm[state] = outside((change.traffic for change in changes), faulty)
-                if not harm[state]:
-                    break
-        return min(harm, key=harm.__getitem__, default=done[0])
+                changed = (change.traffic for change in differences(start.document, state.document, self.settings))
+                faulty = (packets for fault in start.errors for packets in fault.traffic.values())
+                self._harms[start, state] = outside(changed, faulty)
+        return self._harms[start, state]
 
 
 def _course(fault: Fault) -> object:
