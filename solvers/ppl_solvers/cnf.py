@@ -26,12 +26,14 @@ class Cnf:
 
     def literal(self, formula: Formula) -> int:
         """A literal that is equivalent to the formula."""
-        if formula not in self._literals:
-            self._literals[formula] = self._lower(formula)
-        return self._literals[formula]
+        if (literal := self._literals.get(formula)) is None:
+            literal = self._literals[formula] = self._lower(formula)
+        return literal
 
     def _lower(self, formula: Formula) -> int:
         match formula:
+            case In(var, ((low, high),)) if var.width == 1 and low == high:
+                return self._bits(var)[0] * (1 if low else -1)
             case In(var, ranges):
                 return -self._all([-self._between(var, low, high) for low, high in ranges])
             case Masked(var, value, mask):

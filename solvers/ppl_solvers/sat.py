@@ -16,12 +16,13 @@ class SatSolver:
         self._solver = Minisat22()
         self._cnf = Cnf(self._solver.add_clause)
         self._assumed: Sequence[Formula] = ()
+        self._signs: list[int] = []
 
     def add(self, formula: Formula) -> None:
         self._cnf.require(formula)
 
     def solve(self, assumptions: Sequence[Formula] = (), deadline: Deadline = NEVER) -> bool:
-        self._assumed = assumptions
+        self._assumed, self._signs = assumptions, []
         literals = [self._cnf.literal(assumption) for assumption in assumptions]
         answer = None
         while answer is None:
@@ -31,11 +32,12 @@ class SatSolver:
         return bool(answer)
 
     def model(self) -> dict[Var, int]:
-        signs = self._solver.get_model()
-        return {
-            var: sum(1 << index for index, sign in enumerate(signs[bits.start - 1 : bits.stop - 1]) if sign > 0)
-            for var, bits in self._cnf.bits.items()
-        }
+        return {var: self.value(var) for var in self._cnf.bits}
+
+    def value(self, var: Var) -> int:
+        signs = self._signs = self._signs or self._solver.get_model()
+        bits = self._cnf.bits.get(var, range(1, 1))
+        return sum(1 << index for index, sign in enumerate(signs[bits.start - 1 : bits.stop - 1]) if sign > 0)
 
     def core(self) -> list[Formula]:
         blamed = set(self._solver.get_core() or ())

@@ -5,12 +5,12 @@ some stray cycles. These do no harm: an automaton's state is carried from the st
 and a cycle can only add to a sum or touch a closed node.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ppl_compiler.encodings.route_graph import Arc, Ban, Ends, Limit, Route, RouteGraph
 from ppl_compiler.model.patterns import Automaton
 from ppl_solvers.budget import Deadline, Undecided
-from ppl_solvers.formula import Formula, Var, all_of, any_of, flag, holds, implies, negate
+from ppl_solvers.formula import Formula, In, Var, all_of, any_of, flag, implies, negate
 from ppl_solvers.solver import Engine, new_solver
 from ppl_solvers.sums import at_most, at_most_one, binary_sum
 
@@ -115,11 +115,16 @@ class RouteEncoding:
             if clauses > _MAX_CLAUSES_PER_AUTOMATON:
                 raise Undecided("the formula for a route grew too large")
 
-    def route(self, model: dict[Var, int]) -> Route:
-        vertex = next(vertex for vertex, start in enumerate(self.starts) if holds(start, model))
+    def route(self, ends: Ends, value: Callable[[Var], int]) -> Route:
+        """Asks for the flags along the route alone, as reading a whole model costs more than finding it."""
+
+        def is_set(flag: Formula) -> bool:
+            return isinstance(flag, In) and bool(value(flag.var))
+
+        vertex = next(vertex for vertex in ends.sources or self.graph.starts if is_set(self.starts[vertex]))
         arcs: list[Arc] = []
-        while not holds(self.ends[vertex], model):
-            arcs.append(next(arc for arc in self.graph.arcs[vertex] if holds(self.taken[arc], model)))
+        while not is_set(self.ends[vertex]):
+            arcs.append(next(arc for arc in self.graph.arcs[vertex] if is_set(self.taken[arc])))
             vertex = arcs[-1].head
         return tuple(arcs)
 
@@ -147,6 +152,6 @@ class RouteSolver:
             self._solver.add(encoding.constraints[self._added])
             self._added += 1
         if self._solver.solve([encoding.between(ends), *escapes], deadline):
-            return encoding.route(self._solver.model())
+            return encoding.route(ends, self._solver.value)  # type: ignore[attr-defined,unused-ignore]
         core = set(self._solver.core())
         return [ban for ban, escape in zip(bans, escapes, strict=True) if escape in core]
