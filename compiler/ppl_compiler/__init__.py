@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ppl_compiler.api.explain import explain as explain
     from ppl_compiler.api.fmt import fmt as fmt
     from ppl_compiler.api.query import query as query
+    from ppl_compiler.api.repair import find_repair as find_repair
     from ppl_compiler.api.resilience import check_resilience as check_resilience
     from ppl_compiler.api.snapshot import snapshot as snapshot
     from ppl_compiler.api.synth import synth as synth
