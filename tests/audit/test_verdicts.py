@@ -31,7 +31,7 @@ def test_the_commands_of_the_manual(tmp_path, monkeypatch, capsys):
 
 def test_a_domain_that_keeps_to_the_policies_passes(domains):
     assert domains.audit(foreign=HONEST, agreed="dst_ip == DB").exit_code() == 0
-    assert not re.search(r"payroll|10\.9|"b2"|priority", domains.reply.read_text())
+    assert not re.search(r'payroll|10\.9|"b2"|priority', domains.reply.read_text())
 
 
 def test_the_request_names_no_policy_and_no_inner_node(domains):
