@@ -25,7 +25,7 @@ def synth(
 ) -> Synthesis:
     """Makes tables that enforce the policies of a PPL or VEREFOO file, and with `out` writes them into that folder.
 
-    A file that exists is replaced only with `force`. Raises `BadInput`, and `Undecided` if time runs out with no result.
+    A file that exists is replaced only with `force`. Raises `BadInput`, and `Undecided` if time runs out too soon.
     """
     if target not in get_args(Target):
         raise BadInput(Problem(None, f"{target} is not a target", f"use one of {', '.join(get_args(Target))}"))

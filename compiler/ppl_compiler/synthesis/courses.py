@@ -53,6 +53,10 @@ class Courses:
                 self.unchecked[Unchecked(subject, f"it was given no flows: {reason}", undecided=True)] = None
             else:
                 tied.append((route, all_of(traffic, assign(scope(self._network, traffic), f.CONNECTION_OPENING))))
+        for first in (pattern.items[0] for policy in document.policies for pattern in policy.patterns):
+            for node in sorted(first.names & wiring.ports.keys()) if first and first.text[0] != "!" else ():
+                if not wiring.hosts[node]:
+                    wiring.edge(node)
         for route, _ in tied:
             for node, port in (route.nodes[0], route.in_port), (route.nodes[-1], route.out_port):
                 if node in wiring.ports and port is None and not wiring.hosts[node]:
@@ -68,7 +72,7 @@ class Courses:
         return PolicyMonitor(self._network.topology, self._network.hosts, policy, others)
 
     def _courses(self, route: ChosenRoute, packets: Formula) -> Iterator[Course]:
-        """A route that ends at a switch goes on to the host there that owns the destination, or else to an edge port."""
+        """A route that ends at a switch goes on to its host that owns the destination, or else to an edge port."""
         policy, last = route.demand.policy._replace(patterns=(route.demand.pattern,)), route.nodes[-1]
         for start, sent in self._starts(route):
             left = all_of(packets, sent)

@@ -108,8 +108,8 @@ class _Slot(NamedTuple):
 class Slots:
     """The rules of one firewall as variables, last rule first.
 
-    Both rules and packets are added only when a model needs them. `more[k]` says that there are over k rules, and leaves
-    the firewall free to do anything while only k are described. So the least cost is always a true lower bound.
+    Both rules and packets are added only when a model needs them. `more[k]` says that there are over k rules, and
+    leaves the firewall free to do anything while only k are described. So the least cost is a true lower bound.
     """
 
     def __init__(self, solver: MaxSat, boxes: Callable[[], list[list[Box]]], wanted: list[tuple[int, int]]) -> None:

@@ -188,9 +188,8 @@ class _Graph:
         """An end with -1 stands for each host within it."""
         if "-1" not in (written := element.get(end)):
             return [self._known(element, end)]
-        octets = _addresses(element, written).split(".")
-        hosts = [name for name, kind in self.kinds.items() if kind in _HOSTS]
-        found = [name for name in hosts if all(a in ("*", b) for a, b in zip(octets, name.split("."), strict=False))]
+        pattern = re.compile(re.escape(_addresses(element, written)).replace(r"\*", "[^.]+"))
+        found = [name for name in filter(pattern.fullmatch, self.nodes) if self.kinds[name] in _HOSTS]
         return found or [self._known(element, end)]
 
     def _senders(self, element: Element, name: str) -> str:

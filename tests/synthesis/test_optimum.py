@@ -1,0 +1,50 @@
+"""Seeded small cases against brute force, and every result against `check`."""
+
+from random import Random
+
+import pytest
+
+import ppl_compiler
+from benchmarks.synthesis import verefoo_network
+from ppl_compiler.synthesis import placement
+from tests.synthesis.small_cases import optimum, random_case, random_switches
+
+
+def synthesised(tmp_path, text, target):
+    (tmp_path / "in").write_text(text)
+    result = ppl_compiler.synth(tmp_path / "in", target, tmp_path / "out")
+    assert result.satisfiable is not None and (tmp_path / "out").exists() == result.satisfiable
+    if result.satisfiable:
+        assert ppl_compiler.check(tmp_path / "out/network.ppl").exit_code() == 0
+    return result
+
+
+def counts(result):
+    assert result.optimal == result.satisfiable
+    return (result.firewalls, result.rules) if result.satisfiable else None
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_counts_equal_brute_force(tmp_path, seed):
+    case = random_case(Random(seed))
+    case = case._replace(requirements=[(a.replace("reachable", "permit"), *rest) for a, *rest in case.requirements])
+    assert counts(synthesised(tmp_path, case.text, ("iptables", "nftables")[seed % 2])) == optimum(case)
+
+
+@pytest.mark.parametrize("seed", range(30, 40))
+def test_reachable_needs_no_more_firewalls_than_one_packet_would(tmp_path, seed):
+    case = random_case(Random(seed))
+    found, least = counts(synthesised(tmp_path, case.text, "iptables")), optimum(case)
+    assert found == least or (found[0] == least[0] and found[1] > least[1])
+
+
+@pytest.mark.parametrize("seed", [*range(12), 30, 62])
+def test_flow_tables_pass_check(tmp_path, seed):
+    result = synthesised(tmp_path, random_switches(Random(seed)), "openflow")
+    assert result.satisfiable or result.exit_code() == 1
+
+
+def test_the_best_so_far_is_right_but_not_called_optimal(tmp_path, monkeypatch):
+    monkeypatch.setattr(placement, "EFFORT", 0)
+    result = synthesised(tmp_path, verefoo_network(1), "iptables")
+    assert result.satisfiable and not result.optimal
