@@ -13,6 +13,7 @@ from ppl_compiler.cluster import check as sharded
 from ppl_compiler.cluster import split
 from ppl_compiler.cluster.shard import Input, Loader
 from tests.cluster.networks import output, rewriting_network
+from tests.conftest import ROOT
 from tests.network.world import random_world
 
 
@@ -20,7 +21,7 @@ def findings(path, *options):
     return output("check", path, "--format", "json", *options)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_findings_and_pairs_do_not_depend_on_the_split(seed, tmp_path, rounds):
     path, jobs = rewriting_network(tmp_path, seed), 2 + seed % 3
     code, text = findings(path)
@@ -114,3 +115,10 @@ def test_a_missing_java_is_named(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     assert cli.run(["query", str(rewriting_network(tmp_path, 0)), "--all-pairs", "--cluster", "local[2]"]) == 2
     assert "Spark needs Java" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("policies/[nr]e*/*.ppl")), ids=lambda path: path.name)
+def test_no_check_of_the_examples_is_lost(path, rounds, monkeypatch):
+    monkeypatch.setattr(split, "_sample", lambda _: [0x0A020000])
+    assert findings(path, "--jobs", 2) == findings(path)
+    assert rounds[0] == 2

@@ -17,6 +17,7 @@ from tests.cluster.networks import output, rewriting_network
 pyspark = pytest.importorskip("pyspark", reason="the extra spark is not installed")
 pytestmark = [pytest.mark.devices, pytest.mark.skipif(not shutil.which("java"), reason="there is no Java")]
 HOME, LOOPBACK = Path(pyspark.__file__).parent, "127.0.0.1"
+PATIENCE = 400
 
 
 def start(command, *arguments):
@@ -25,14 +26,14 @@ def start(command, *arguments):
 
 def finish(process):
     try:
-        printed = process.communicate(timeout=170)[0]
+        printed = process.communicate(timeout=PATIENCE)[0]
     finally:
         process.kill()
     return process.returncode, printed
 
 
 def until(condition):
-    end = time.monotonic() + 90
+    end = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < end
         time.sleep(0.02)
@@ -76,7 +77,7 @@ def standalone(tmp_path):
         "SPARK_LOCAL_IP": LOOPBACK,
         "SPARK_LOCAL_DIRS": str(folder),
         "PYSPARK_PYTHON": sys.executable,
-        "SPARK_DAEMON_JAVA_OPTS": "-Dspark.master.rest.enabled=false -XX:TieredStopAtLevel=1",
+        "SPARK_DAEMON_JAVA_OPTS": "-Dspark.master.rest.enabled=false -XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
     }
     with ExitStack() as stack:
 

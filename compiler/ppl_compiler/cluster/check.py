@@ -57,8 +57,8 @@ def _whole(loader: Loader, settings: Settings) -> Checked:
 
 def _part(traffic: Ranges, index: int, count: int, loader: Loader, settings: Settings) -> _Part | None:
     document = loader.shard(traffic)
-    if not document.forwarding or any(policy.replies or policy.reachable for policy in document.policies):
-        return None  # a reply goes to any shard, and any shard may hold the one packet that gets through
+    if not _is_per_packet(document):
+        return None
     frame = Checked(run.describing(document, FileReport(document.source.path)), marked_sources(document))
     by_table = _listed(policies.check(document, settings)) if index == 0 and settings.wants(*run.POLICY_CODES) else []
     by_traffic, shape = _network_results(document, traffic, settings), outline(document)
@@ -70,6 +70,11 @@ def _part(traffic: Ranges, index: int, count: int, loader: Loader, settings: Set
         document = loader.some(lambda source: None if (source.path, source.first_line) in flows else ())
     by_table += _listed(run.rule_results([rules for rules in document.rule_sets if _text(rules) in mine], settings))
     return _Part(frame, shape, by_table, by_traffic)
+
+
+def _is_per_packet(document: Document) -> bool:
+    """A reply goes to any shard, one packet of any shard makes a policy reachable, and failures are shared by all."""
+    return bool(document.forwarding) and not any(p.replies or p.reachable or p.survive for p in document.policies)
 
 
 def _again(traffic: Ranges, loader: Loader, settings: Settings) -> list[Result]:

@@ -12,5 +12,6 @@ if TYPE_CHECKING:
 
 def marked_sources(model: Document | RuleSet) -> list[Source]:
     """The files that may hold ignore comments."""
-    sources = model.source, *getattr(model, "sources", ())
+    included = (source for rules in getattr(model, "rule_sets", ()) for source in rules.sources)
+    sources = model.source, *model.sources, *included
     return [source for source in sources if "ppl:" in source.text or "PPL:" in source.text]

@@ -21,6 +21,7 @@ from ppl_solvers.budget import Undecided
 PATIENCE = 60
 """How many seconds a cluster may be without a worker. Spark itself would wait for ever."""
 _LOOPBACK = "127.0.0.1"
+_QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # Java only hands out the tasks
 _URLS = "write local[N], or spark://HOST:PORT"
 
 
@@ -65,7 +66,8 @@ def connect(url: str) -> Iterator[Spark]:
     options = {
         "spark.driver.host": address,
         "spark.driver.bindAddress": address,
-        "spark.driver.extraJavaOptions": quiet,
+        "spark.driver.extraJavaOptions": f"{quiet} {_QUICK_START}",
+        "spark.executor.extraJavaOptions": _QUICK_START,
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.python.worker.reuse": "false",
