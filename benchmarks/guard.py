@@ -36,12 +36,13 @@ def replay(backbone: str) -> list[dict[str, str]]:
 
 
 def churn(count: int) -> Iterator[dict[str, str]]:
-    """On the whole of Stanford, ever new host routes come and go, each out of some port of its device."""
+    """On the whole of Stanford, ever new host routes come and go. One in a hundred leaves by any port, and may loop."""
     lines = entries("stanford")
     for number in range(count // 2):
         name, line = lines[number * 7919 % len(lines)]
         match = f"priority=32,ip,nw_dst=11.{number >> 16 & 255}.{number >> 8 & 255}.{number & 255}"
-        yield {"device": name, "add": f"{match} {line.partition(' ')[2]}"}
+        actions = "actions=output:self" if number % 100 else line.partition(" ")[2]
+        yield {"device": name, "add": f"{match} {actions}"}
         yield {"device": name, "delete": match}
 
 
@@ -71,9 +72,9 @@ def time_checker(backbone: str) -> None:
     times: dict[bool, list[float]] = {True: [], False: []}
     for update in replay(backbone):
         changes = guard.updates.changes(update, [])
-        start = time.perf_counter()
+        start = time.thread_time()
         accepted = guard.checker.propose(changes).accepted
-        times[accepted].append((time.perf_counter() - start) * 1e6)
+        times[accepted].append((time.thread_time() - start) * 1e6)
     for name, part in ("all", times[True] + times[False]), ("accepted", times[True]), ("rejected", times[False]):
         part.sort()
         figures = statistics.fmean(part), statistics.median(part), part[len(part) * 99 // 100]

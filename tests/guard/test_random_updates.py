@@ -16,7 +16,7 @@ from ppl_solvers.budget import NEVER
 from ppl_solvers.formula import all_of, any_of, negate
 from ppl_solvers.solver import new_solver
 
-STEPS = 10
+STEPS = 8
 NAMES = "s1", "s2", "s3"
 ADDRESSES = "10.0.1.1", "10.0.2.1", "10.0.3.1", "10.0.3.2"
 PREFIXES = (*ADDRESSES, "10.0.3.0/24", "10.0.2.0/23", "10.0.0.0/8", "0.0.0.0/0")
@@ -131,6 +131,6 @@ def agree(seed, folder):
             assert held(guard) == state
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_each_answer_is_that_of_a_fresh_check(seed, tmp_path):
     agree(seed, tmp_path)

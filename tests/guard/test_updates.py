@@ -119,10 +119,9 @@ def test_a_route_that_a_dead_link_uncovers_is_checked(write):
 
 
 def test_a_node_gets_its_first_table(write):
+    nodes = "define node s1; define node s2; define ports s1 {1, 2, 3};"
     guard = Guard(
-        write(
-            "define node s1; define node s2; define ports s1 {1, 2, 3}; define link <s1:1, s2:1>; define link <s1:2, s2:2>;"
-        ),
+        write(nodes + "define link <s1:1, s2:1>; define link <s1:2, s2:2>;"),
         select=["loop"],
     )
     assert guard.add("s1", "actions=output:2").accepted
