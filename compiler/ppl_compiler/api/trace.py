@@ -7,10 +7,11 @@ from itertools import islice
 
 from ppl_compiler.api.inputs import StrPath, load
 from ppl_compiler.model import fields as f
+from ppl_compiler.model.actions import Program
 from ppl_compiler.model.document import Document
 from ppl_compiler.model.evaluate import Box, judge
 from ppl_compiler.model.findings import Hop, Subject
-from ppl_compiler.model.lone import network_of
+from ppl_compiler.model.lone import network_of, ways_in
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.packets import ORDINARY, read_fields, show_packet
 from ppl_compiler.model.source import BadInput, BadValue, did_you_mean, problem_at
@@ -48,16 +49,19 @@ class PacketTracer:
 
     def __init__(self, model: Document | RuleSet, deadline: Deadline) -> None:
         self._model, self._deadline = model, deadline
-        self._firewall, self._chain = None, None
+        self._firewall: RuleSet | None = None
+        self._usual: Iterable[Program] = ()
         if isinstance(model, RuleSet) and model.kind == "firewall":
             self._firewall = model
         elif isinstance(model, Document) and len(model.firewalls) == 1 and not model.topology.nodes:
-            self._firewall, self._chain = model.firewalls[0].rules, model.firewalls[0].chain
+            self._firewall = model.firewalls[0].rules
+            if model.firewalls[0].chain or self._firewall.hooks:
+                self._usual = ways_in(model.firewalls[0]).values()
 
     def trace(self, packet: PacketText, start: str | None = None, chain: str | None = None) -> Traced:
         given = read_fields(_split(packet) if isinstance(packet, str) else packet)
         if self._firewall:
-            return self._judge(self._firewall, {**ORDINARY, **given}, chain or self._chain)
+            return self._judge(self._firewall, {**ORDINARY, **given}, chain)
         return self._follow(given, start)
 
     @cached_property
@@ -70,11 +74,12 @@ class PacketTracer:
 
     def _judge(self, rules: RuleSet, packet: f.Packet, chain: str | None) -> Traced:
         entries = rules.entries
-        if chain is None and len(entries) != 1:
+        if chain is None and len(entries) != 1 and not self._usual:
             raise BadValue("say which chain or list the packet meets", f"give --chain, one of {', '.join(entries)}")
         name = _named(chain, entries, "chain or list to start at") if chain else next(iter(entries))
+        programs = self._usual if self._usual and not chain else [entries[name].program]
         paths: dict[object, Path] = {}
-        for copy in judge(entries[name].program, packet, self._survey.picks):
+        for copy in (copy for program in programs for copy in judge(program, packet, self._survey.picks)):
             ports = (port_name(packet[var]) if packet.get(var) else None for var in (f.IN_PORT, f.OUT_PORT))
             hop = Hop(
                 rules.name, next(ports), next(ports), show_packet(copy.packet), tuple(map(Subject.of, copy.rules))

@@ -28,6 +28,10 @@ class Division(NamedTuple):
     doubts: tuple[Var, ...]
 
 
+_Part = tuple[dict[object, Set], Set]
+"""For some rules in a row: what each kind of rule wins, and all that they take."""
+
+
 class Lookups:
     def __init__(self, sets: Sets, survey: Survey, by_rule: bool, deadline: Deadline = NEVER) -> None:
         self._deadline = deadline
@@ -70,32 +74,42 @@ class Lookups:
             yield self._divide([list(level) for _, level in groupby(rules, lambda rule: rule.priority)])
 
     def _divide(self, levels: Sequence[Sequence[Rule]]) -> Division:
-        """Each level takes what the earlier ones leave. Within a level, any rule that matches may win."""
-        sets, self._doubts = self._sets, []
-        won: dict[object, tuple[Rule, list[Set]]] = {}
-        rest = sets.everything
-        for level in levels:
-            self._deadline.check()
-            rivals: dict[object, list[Set]] = {}
-            for rule in level:
-                key: object = rule if self._by_rule else (rule.actions, bool(rule.id))
-                won.setdefault(key, (rule, []))
-                rivals.setdefault(key, []).append(self._match(rule.match))
-            matches = {key: union(parts, sets.nothing) & rest for key, parts in rivals.items()}
-            taken = sets.nothing
-            contested: list[object] = []
-            for key, packets in matches.items():
-                if (shared := packets & taken).satisfiable():
-                    ousting = shared & self._doubt()
-                    for earlier in contested:
-                        won[earlier][1][-1] &= ~ousting
-                    packets = packets & ~shared | ousting
-                won[key][1].append(packets)
-                contested.append(key)
-                taken |= packets
-            rest &= ~taken
-        cases = [Case(rule.actions, rule, union(parts, sets.nothing)) for rule, parts in won.values()]
-        return Division([case for case in cases if case.packets.satisfiable()], rest, tuple(self._doubts))
+        """Each level takes what the earlier ones leave."""
+        self._doubts = []
+        rules: dict[object, Rule] = {}
+        parts = [self._level(level, rules) for level in levels]
+        while len(parts) > 1:  # pairwise, which keeps the intermediate sets small
+            parts = [self._then(*parts[index : index + 2]) for index in range(0, len(parts), 2)]
+        won, taken = parts[0]
+        cases = [Case(rules[key].actions, rules[key], packets) for key, packets in won.items()]
+        return Division(cases, ~taken, tuple(self._doubts))
+
+    def _level(self, level: Sequence[Rule], rules: dict[object, Rule]) -> _Part:
+        """Any rule of the level that matches may win."""
+        rivals: dict[object, list[Set]] = {}
+        for rule in level:
+            key = rule if self._by_rule else (rule.actions, bool(rule.id))
+            rules.setdefault(key, rule)
+            rivals.setdefault(key, []).append(self._match(rule.match))
+        won: dict[object, Set] = {}
+        taken = self._sets.nothing
+        for rival, matches in rivals.items():
+            packets = union(matches, self._sets.nothing)
+            if won and (shared := packets & taken).satisfiable():
+                ousting = shared & self._doubt()
+                won = {earlier: its & ~ousting for earlier, its in won.items()}
+                packets = packets & ~shared | ousting
+            won[rival] = packets
+            taken |= packets
+        return won, taken
+
+    def _then(self, first: _Part, second: _Part | None = None) -> _Part:
+        self._deadline.check()
+        (won, taken), (later, more) = first, second or ({}, self._sets.nothing)
+        for key, packets in later.items():
+            if (packets := packets & ~taken).satisfiable():
+                won[key] = won[key] | packets if key in won else packets
+        return won, taken | more
 
     def _match(self, formula: Formula) -> Set:
         def doubt(atom: Atom, _: bool) -> Formula:

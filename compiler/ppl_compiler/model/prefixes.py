@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from itertools import pairwise
 from typing import NamedTuple
 
 from ppl_compiler.model.actions import Program
 from ppl_compiler.model.fields import DST_IP, FAMILIES
-from ppl_compiler.model.tables import Route, RoutingTable, Rule, Table, destination_of
+from ppl_compiler.model.tables import Route, RoutingTable, Rule, Table
 from ppl_solvers.formula import Formula, In, all_of, any_of
 from ppl_solvers.ranges import Range
 
@@ -28,19 +28,17 @@ def merged_routes(table: RoutingTable) -> Merged:
 
 def merged_flows(table: Table) -> Merged | None:
     """None where there is no long run of flows that match a destination alone, or where those may tie."""
-    rules, prefixes = table.rules, [destination_of(rule.match) for rule in table.rules]
-    start = stop = position = 0
-    for is_prefix, run in groupby(prefix is not None for prefix in prefixes):
-        size = len(list(run))
-        if is_prefix and size > stop - start:
-            start, stop = position, position + size
-        position += size
+    rules, by_prefix = table.rules, table.by_prefix()
+    others = [-1, *by_prefix.get(None, ()), len(rules)]
+    start, stop = max(((last + 1, first) for last, first in pairwise(others)), key=lambda run: run[1] - run[0])
     if stop - start < _FEWEST_FLOWS:
         return None
     if any(0 < edge < len(rules) and rules[edge - 1].priority == rules[edge].priority for edge in (start, stop)):
         return None
-    flows = zip(prefixes[start:stop], rules[start:stop], strict=True)
-    runs = _sweep([(*prefix, -rule.priority, rule.actions, 0) for prefix, rule in flows if prefix])
+    flows = (
+        (prefix, rules[i]) for prefix, indices in by_prefix.items() if prefix for i in indices if start <= i < stop
+    )
+    runs = _sweep([(*prefix, -rule.priority, rule.actions, 0) for prefix, rule in flows])
     return Merged(rules[:start], _by_actions([(4, *runs)]), rules[stop:]) if runs else None
 
 

@@ -43,8 +43,7 @@ class Rule(NamedTuple):
     """Users cannot remove it, so it is shown in traces but never reported as dead."""
 
 
-def destination_of(match: Formula) -> Range | None:
-    """The IPv4 prefix, where a match asks for nothing else."""
+def _prefix_of(match: Formula) -> Range | None:
     if type(match) is And and len(match.operands) == 2:
         family, test = match.operands
         if type(test) is In and test.var == DST_IP and family == IS_IPV4 and len(test.ranges) == 1:
@@ -69,7 +68,8 @@ class Table:
         span: Span | None = None,
     ) -> None:
         self.name, self.kind, self.default, self.span = name, kind, default, span
-        self._indexed: tuple[list[Rule], list[Range]] = [], []
+        self._indexed: list[Rule] = []
+        self._by_prefix: dict[Range | None, list[int]] = {}
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -77,10 +77,17 @@ class Table:
 
     def candidates(self, packet: Packet) -> Sequence[Rule]:
         """The rules to try on the packet, in order."""
-        if self._indexed[0] != self.rules:
-            self._indexed = list(self.rules), [destination_of(rule.match) or (0, DST_IP.top) for rule in self.rules]
-        address = packet.get(DST_IP, 0)
-        return [rule for rule, (first, last) in zip(*self._indexed, strict=True) if first <= address <= last]
+        address, by_prefix = packet.get(DST_IP, 0), self.by_prefix()
+        prefixes = ((address >> free << free, address | (1 << free) - 1) for free in range(DST_IP.width + 1))
+        return [self.rules[index] for index in sorted(i for key in (None, *prefixes) for i in by_prefix.get(key, ()))]
+
+    def by_prefix(self) -> dict[Range | None, list[int]]:
+        """The indices of the rules that match an IPv4 destination alone, by that prefix; the others are under None."""
+        if self._indexed != self.rules:
+            self._indexed, self._by_prefix = list(self.rules), {}
+            for index, rule in enumerate(self.rules):
+                self._by_prefix.setdefault(_prefix_of(rule.match), []).append(index)
+        return self._by_prefix
 
     def programs(self) -> set[Program]:
         return {self.default, *{id(rule.actions): rule.actions for rule in self.rules}.values()}

@@ -2,21 +2,29 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-from lark import UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from typing import TYPE_CHECKING, TypeVar
 
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, did_you_mean, problem_at
-from ppl_grammars.shapes import BadLiteral
+
+if TYPE_CHECKING:  # formats without a grammar start sooner without Lark
+    from lark import UnexpectedInput
 
 T = TypeVar("T")
 MAX_PROBLEMS = 50
 MAX_LINE_LENGTH = 1_000_000
+MAX_RULE_LENGTH = 100_000
+"""For formats in which a line holds no big set or group."""
+
+
+def refuse_long_lines(source: Source, limit: int = MAX_RULE_LENGTH) -> None:
+    if len(source.text) > limit and len(longest := max(source.lines, key=len)) > limit:
+        span = Span(source, source.first_line + source.lines.index(longest))
+        raise BadInput(Problem(span, f"the line is over the limit of {limit} characters", "split it"))
 
 
 def content_lines(source: Source, comments: tuple[str, ...] = ("#",)) -> Iterator[tuple[int, str]]:
     """Each line that is neither blank nor a comment, with its number."""
-    for number, line in enumerate(source.text.split("\n"), source.first_line):
+    for number, line in enumerate(source.lines, source.first_line):
         text = line.lstrip()
         if text and not text.startswith(comments):
             yield number, line
@@ -29,6 +37,10 @@ def parse_lines(
 
     `example` is the hint where there is no better one.
     """
+    from lark import UnexpectedInput
+
+    from ppl_grammars.shapes import BadLiteral
+
     problems: list[Problem] = []
     for number, line in lines:
         try:
@@ -51,8 +63,10 @@ def parse_lines(
         raise BadInput(*problems)
 
 
-def syntax_problem(source: Source, error: UnexpectedInput, first_line: int) -> Problem:
+def syntax_problem(source: Source, error: "UnexpectedInput", first_line: int) -> Problem:
     """Lark's error in a text that starts at `first_line` of the source. The hint names a near keyword, if any."""
+    from lark import UnexpectedCharacters, UnexpectedToken
+
     line, column = first_line + max(error.line, 1) - 1, max(error.column, 1)
     expected: set[str] = set()
     if isinstance(error, UnexpectedToken):

@@ -9,6 +9,7 @@ from ppl_compiler.encodings.graph import Graph, sets_for
 from ppl_compiler.encodings.outline import Outline
 from ppl_compiler.encodings.reach import Goal, Move, Outlined, Reach, Sets, State
 from ppl_compiler.model import fields as f
+from ppl_compiler.model.actions import ACCEPT, flatten
 from ppl_compiler.model.devices import LOOPBACK
 from ppl_compiler.model.findings import Extent, Result, Subject
 from ppl_compiler.model.lone import LoneFirewall
@@ -284,10 +285,11 @@ class Analysis:
         return Subject(visit.place.node, self.network.devices[visit.place.node].span, role)
 
     def forwarder(self, visit: Visit, role: str) -> Subject:
-        """The flow or route that sent a packet on, rather than a firewall rule that then let it pass."""
+        """The flow or route that sent a packet on, or else the firewall rule that accepted it."""
         table = self.network.document.forwarding.get(visit.place.node)
         rules = tuple(rule for rule in visit.left.rules if table and rule.id.startswith(f"{table.name}:"))
-        return self.subject(visit._replace(left=visit.left._replace(rules=rules or visit.left.rules)), role)
+        rules = rules or tuple(rule for rule in visit.left.rules if ACCEPT in flatten(rule.actions)) or visit.left.rules
+        return self.subject(visit._replace(left=visit.left._replace(rules=rules)), role)
 
 
 def replayed(trace: Trace | None) -> Trace:

@@ -64,8 +64,8 @@ class Scenarios:
         levels: dict[int, dict[Failed, Packets]] = defaultdict(dict)
         levels[0][frozenset()] = {entrance.place: packets for entrance, packets in concern.starts(self.intact)}
         told: set[Hashable] = set()
-        budget = MOST_SETS
-        for size in range(min(most, len(self.reactions.numbers) + len(self.intact.network.topology.links)) + 1):
+        budget, most = MOST_SETS, min(most, len(self.reactions.numbers) + len(self.intact.network.topology.links))
+        for size in range(most + 1):
             level = levels.pop(size, {})
             for failed in sorted(level, key=sorted):
                 self.intact.settings.deadline.check()
