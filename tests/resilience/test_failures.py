@@ -134,3 +134,7 @@ def test_the_commands_of_the_manual(monkeypatch, tmp_path, capsys):
     assert len(commands) > 3
     for command in commands:
         assert run(shlex.split(command)) == ("--failures" in command), capsys.readouterr().err
+
+
+def test_more_failures_than_parts():
+    assert len(check_resilience(EXAMPLES / "failover.ppl", failures=10**9).findings) == 2
