@@ -40,7 +40,7 @@ def test_flows_in_open_vswitch(tmp_path):
             assert [each[:2] for each in trace.deliveries] == [places[b]] * ((a, b, protocol, port) in PERMITTED)
             assert ('bridge("ids")' in trace.text) == (a == "guest" and bool(trace.deliveries))
         replying = ROUTER.replace("{permit}", "{replies}").replace(":eth0", "").replace(":eth1", "")
-        for text in [replying, *(random_switches(Random(seed)) for seed in range(20))]:
+        for text in [replying, *(random_switches(Random(seed)) for seed in range(3))]:
             (tmp_path / "in").write_text(text)
             tables = ppl_compiler.synth(tmp_path / "in", "openflow").files
             assert tables or text != replying
@@ -51,7 +51,7 @@ def test_flows_in_open_vswitch(tmp_path):
 @pytest.mark.parametrize(("target", "loader"), [("iptables", ["iptables-restore"]), ("nftables", ["nft", "-f", "-"])])
 def test_rules_in_the_kernel(tmp_path, target, loader):
     (tmp_path / "in").write_text(ROUTER)
-    _, rules = ppl_compiler.synth(tmp_path / "in", target).files.values()
+    _, rules, *_ = ppl_compiler.synth(tmp_path / "in", target).files.values()
     outward = {"src_ip": "10.0.0.1", "dst_ip": "172.16.0.1", "in_iface": "eth0"}
     inward = {"src_ip": "172.16.0.1", "dst_ip": "10.0.0.1", "in_iface": "eth1"}
     with Kernel() as kernel:

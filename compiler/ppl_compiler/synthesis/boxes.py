@@ -95,7 +95,7 @@ def decision_list(cases: Rules, order: Sequence[Var], pieces: Pieces, explicit: 
     order = [var for var in order if any(var in box for box, _ in cases)]
     if not order or (order[0] not in explicit and len({actions for _, actions in cases}) == 1):
         return [({}, frozenset().union(*(actions for _, actions in cases)))] if cases else []
-    var, alike = order[0], dict[Hashable, tuple[Rules, list[Range]]]()
+    var, alike = order[0], dict[object, tuple[Rules, list[Range]]]()
     for members, ranges in _divide(cases, var).items():
         rules = decision_list([cases[index] for index in members], order[1:], pieces, explicit)
         alike.setdefault(tuple((*box.items(), actions) for box, actions in rules), (rules, []))[1].extend(ranges)

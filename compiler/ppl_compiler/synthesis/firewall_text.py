@@ -61,7 +61,7 @@ def _value(match: Box, var: Var, between: str = "") -> str:
 def _iptables(listed: RuleList, version: int, replies: bool) -> Iterator[str]:
     verdicts = "DROP", "ACCEPT"
     options = _IPTABLES | {f.ICMP_TYPE: "--icmp-type" if version == 4 else "--icmpv6-type"}
-    yield f"# For ip{'6' * (version == 6)}tables-restore. Written by ppl-compile synth."
+    yield f"# In the format of ip{'6' * (version == 6)}tables-save. Written by ppl-compile synth."
     yield from ("*filter", ":INPUT ACCEPT [0:0]", f":FORWARD {verdicts[listed.accepts]} [0:0]", ":OUTPUT ACCEPT [0:0]")
     if replies:
         yield "-A FORWARD -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT"

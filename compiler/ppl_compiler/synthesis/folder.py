@@ -63,7 +63,7 @@ class Folder:
             elif statement.kind in ("flows", "routes", "firewall") and isinstance(statement.parts[1], Tree):
                 words = statement.parts[1].children
                 edits += ((word.start, word.end, f'"{self._copy(self._names.file(word))}"') for word in words)
-        parts, position = [], 0
+        parts, position = list[str](), 0
         for start, end, text in edits:
             parts += source.text[position:start], text
             position = end

@@ -50,4 +50,4 @@ class Synthesis(NamedTuple):
         return 0 if self.target == "openflow" else len(self.devices)
 
     def exit_code(self) -> int:
-        return self.report.exit_code()
+        return 3 if self.satisfiable is None and self.report.limits else self.report.exit_code()

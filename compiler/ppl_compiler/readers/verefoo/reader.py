@@ -37,7 +37,7 @@ def read(source: Source, context: Context) -> Document:
 
     def moved(item: T) -> T:
         record: Any = item
-        return record._replace(span=lines[record.span.line - 1][1].span) if record.span else item  # type: ignore[no-any-return]
+        return record._replace(span=lines[record.span.line - 1][1].span) if record.span else item
 
     try:
         document = ppl.read(translation)
@@ -45,7 +45,7 @@ def read(source: Source, context: Context) -> Document:
         raise BadInput(*map(moved, error.problems)) from None
     document.source, document.sources, document.translation = source, [source], translation
     for records in document.topology.nodes, document.checkpoints:
-        records.update({name: moved(record) for name, record in records.items()})  # type: ignore[arg-type, misc]
+        records.update({name: moved(record) for name, record in records.items()})  # type: ignore[misc]
     listed: list[list[Any]] = [document.topology.links, document.policies, document.firewalls]
     for rules in document.rule_sets:
         hooked = tuple(action for program in rules.hooks.values() for action in program)
