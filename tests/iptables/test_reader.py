@@ -1,5 +1,6 @@
 import pytest
 
+from ppl_compiler import check
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.packets import show_packet
 from ppl_compiler.model.source import BadInput, Source
@@ -118,7 +119,10 @@ def test_every_spelling_means_the_same(text, change):
         ("iptables -A INPUT -s $ADMIN -j ACCEPT", "1:1", "$ADMIN"),
         ("if true; then\n iptables -A INPUT -j DROP\nfi", "2:1", "condition"),
         ("test -e x && (\n echo\n iptables -A INPUT -j DROP\n)", "3:1", "condition"),
-        ("f() {\n iptables -A INPUT -j DROP\n}", "2:1", "function"),
+        ("f() {\n iptables -A INPUT -j DROP\n}\ntest -e x && f", "2:1", "condition"),
+        ("f() {\n test -e x && return\n iptables -A INPUT -j DROP\n}\nf", "3:1", "condition"),
+        ("iptables -F\nf() { f; }\nf", "2:1", "limit"),
+        (". ./settings\niptables -A INPUT -i ${WAN:-eth0}", "2:1", "WAN"),
         ("A=1.1.1.1\ntest -e x && A=2.2.2.2\niptables -A INPUT -s $A", "3:1", "$A"),
         ("for a in $(cat list); do iptables -A INPUT -j DROP; done", "1:1", "loop"),
         ("".join(f"-N c{n}\n-A c{n} -j c{n + 1}\n" for n in range(70)) + "-N c70", "12:1", "limit"),
@@ -159,6 +163,43 @@ def test_passive_targets_decide_nothing():
 def test_a_command_that_is_not_followed_is_listed():
     [remark] = read("iptables -P INPUT DROP\n./more-rules.sh").remarks
     assert remark.subject.span.line == 2
+
+
+def test_functions_arrays_and_defaults_are_followed():
+    rules = read("""WAN=${WAN:-eth0} port=9
+PORTS=(22 # ssh
+  "80")
+cat <<EOF
+iptables -A INPUT -j DROP
+EOF
+function allow {
+  local port=$1; shift
+  iptables -A INPUT -i "$WAN" -p ${1:-tcp} --dport "$port" -j ACCEPT
+  return
+  iptables -F
+}
+each() { for p in "$@"; do allow $p; done; }
+never() { iptables -F; }
+each "${PORTS[@]}"
+allow 53 udp
+allow $port""")
+    written = [("tcp", 22), ("tcp", 80), ("udp", 53), ("tcp", 9)]
+    assert meaning(rules) == meaning(
+        read("\n".join(f"-A INPUT -i eth0 -p {p} --dport {n} -j ACCEPT" for p, n in written))
+    )
+    assert [remark.subject.id for remark in rules.remarks] == ["WAN"]
+
+
+def test_a_here_document_for_restore_is_read_and_its_variables_are_unknown():
+    rules = read("#!/bin/sh\niptables-restore <<EOF\n*filter\n-A INPUT -i $WAN -j DROP\nCOMMIT\nEOF\necho done")
+    assert outcomes(rules, "INPUT") == {"delivered", "dropped"}
+
+
+def test_stock_docker_has_no_dead_rule(tmp_path):
+    (tmp_path / "rules").write_text("""-N DOCKER-ISOLATION-STAGE-2
+-A FORWARD -i docker0 ! -o docker0 -j DOCKER-ISOLATION-STAGE-2
+-A DOCKER-ISOLATION-STAGE-2 -o docker0 -j DROP""")
+    assert not check(tmp_path / "rules").findings
 
 
 def test_one_script_for_both_versions():

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ppl_compiler import readers
+from ppl_compiler import check, readers
 from ppl_compiler.model.source import BadInput, Source
 from tests.nftables.support import chain, fate, read
 
@@ -118,3 +118,25 @@ def test_text_and_json_give_the_same_rules(shared, name):
         return [(rule.id, rule.match, repr(rule.actions)) for table in tables for rule in table.rules]
 
     assert rules(f"nftables/{name}.nft") == rules(f"nftables-json/{name}.json")
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("set s { type ipv4_addr; }; chain c { ip6 saddr @s drop; }", "holds ipv4_addr"),
+        ("map s { type inet_service : verdict; }; chain c { ip saddr . tcp dport vmap @s; }", "holds inet_service"),
+        ("chain c { type nat hook forward priority 0; }", "no hook for a nat chain"),
+        ("chain c { type nat hook prerouting priority 0; masquerade; }", "cannot work at prerouting"),
+    ],
+)
+def test_what_nft_refuses_is_refused(body, cause):
+    with pytest.raises(BadInput, match=cause):
+        read(f"table inet t {{ {body}; }}")
+
+
+def test_a_folder_check_reads_an_included_file_through_its_includer(tmp_path):
+    (tmp_path / "main.nft").write_text('flush ruleset\ndefine SSH = 22\ninclude "*.rules"')
+    (tmp_path / "a.rules").write_text(
+        "table ip t { chain c { type filter hook input priority 0; tcp dport $SSH drop; }; }"
+    )
+    assert check(tmp_path).exit_code() == 0

@@ -26,6 +26,8 @@ OUTPUT = {"type": "OUTPUT", "port": 2}
         {"dpid": 1, "priority": 7, "match": MATCH, "actions": [{"type": "SET_NW_DST", "nw_dst": "10.0.0.9"}, OUTPUT]},
         {"priority": 7, "match": MATCH,
          "actions": [{"type": "SET_FIELD", "field": "ipv4_dst", "value": "10.0.0.9"}, OUTPUT]},
+        {"priority": 7, "match": MATCH, "instructions": [{"type": "APPLY_ACTIONS", "actions": [
+            {"type": "SET_FIELD", "field": "ipv4_dst", "mask": None, "value": "10.0.0.9"}, OUTPUT]}]},
         {"1": [{"priority": 7, "match": MATCH, "actions": ["SET_FIELD: {ipv4_dst:10.0.0.9}", "OUTPUT:2"]}], "2": []},
         [{"switch": DPID, "name": "web", "priority": "7", **FLOODLIGHT_MATCH, "actions": FLOODLIGHT_ACTIONS},
          {"switch": DPID, "name": "off", "active": "false", "actions": "output=3"}],
@@ -48,6 +50,26 @@ def test_instructions_run_in_the_order_of_openflow_and_groups_are_read():
         {"group_id": 4, "type": "ALL", "buckets": [{"actions": ["OUTPUT:2"]}, {"actions": ["OUTPUT:3"]}]},
     ]
     assert copies(json.dumps(flows)) == ["2 ttl=9", "3 ttl=9"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "priority"),
+    [({"in_port": "1"}, 65535), ({"ingress-port": "1"}, 32767), ({"match": {}, "priority": "2147483647"}, 65535)],
+)
+def test_floodlight_sends_the_low_bits_of_its_priority(keys, priority):
+    actions = {"actions": {"actions": "output=2"} if "match" in keys else "output=2"}
+    assert read(json.dumps(keys | actions)).tables[0].rules[0].priority == priority
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        {"group_number": "4", "buckets": [{"watch_port": -1, "watch_group": "any", "actions": "output=3"}]},
+        {"group_id": "4", "group_buckets": [{"bucket_id": "1", "bucket_actions": "output=3"}]},
+    ],
+)
+def test_floodlight_groups_are_read(group):
+    assert copies(json.dumps([{"actions": "group=4"}, group | {"group_type": "ALL"}])) == ["3"]
 
 
 def test_several_switches_are_kept_apart():

@@ -193,3 +193,35 @@ def test_a_netmask_for_a_wildcard_is_suspicious(address, count):
 def test_a_bad_entry_is_an_error_with_its_place(line, message):
     with pytest.raises(BadInput, match=message):
         entries(line)
+
+
+@pytest.mark.parametrize(("release", "passes"), [("15.7", True), ("17.9", None), ("8.4(2)", None), ("9.3(10)", False)])
+def test_the_implicit_permit_of_discovery_depends_on_the_platform(release, passes):
+    nexus = "feature bgp\n" * ("(" in release)
+    rules = cisco(f"version {release}\n{nexus}ipv6 access-list A\n permit tcp any any")
+    assert verdict(rules, src_ip="fe80::1", icmp_type=135) is passes
+    assert len(rules.remarks) == (passes is None)
+
+
+LEVELS = "".join(
+    f"interface Ethernet{n}\n nameif {name}\n security-level {level}\n"
+    for n, (name, level) in enumerate({"outside": 0, "dmz": 50, "lab": 50, "inside": 100}.items())
+)
+
+
+@pytest.mark.parametrize(
+    ("entry", "exit", "more", "passes"),
+    [
+        ("inside", "dmz", "", True),
+        ("dmz", "inside", "", False),
+        ("outside", "inside", "", True),
+        ("dmz", "inside", "access-group A global", True),
+        ("dmz", "lab", "", False),
+        ("dmz", "lab", "same-security-traffic permit inter-interface", True),
+        ("dmz", "dmz", "same-security-traffic permit inter-interface", False),
+    ],
+)
+def test_an_asa_goes_by_security_levels(entry, exit, more, passes):
+    rules = cisco(f"{LEVELS}access-list A extended permit ip any any\naccess-group A in interface outside\n{more}")
+    program = sum((each.program for each in rules.attachments if each[:2] == (exit, "out")), ())
+    assert (run(program, in_iface=entry), run(program, in_iface=entry, state="established")) == (passes, True)

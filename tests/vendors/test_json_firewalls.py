@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from ppl_compiler import trace
 from ppl_compiler.model.source import BadInput
+from tests.fuzz.mutation import SAMPLES
 from tests.vendors.reading import read, verdict
 
 
@@ -69,7 +71,16 @@ def test_floodlight_puts_a_posted_rule_before_its_equals_and_ignores_a_port_with
         [{"src-ip": "10.0.0.0/8"}, {"src-ip": "10.0.0.1/32", "tp-dst": "22", "action": "deny"}], "floodlight"
     )
     assert [verdict(rules, src_ip=source) for source in ("10.0.0.1", "10.0.0.2")] == [False, True]
-    assert [remark.code for remark in rules.remarks] == ["suspicious-match"]
+    assert [rules.remarks[0].subject.id, rules.remarks[1].code] == ["broadcast", "suspicious-match"]
+
+
+@pytest.mark.parametrize(
+    "ignored", [{"nw-proto": "17"}, {"dl-type": "0x0806"}, {"action": "reject"}, {"dst_ip": "10.0.0.1"}]
+)
+def test_floodlight_passes_over_a_posted_value_that_it_has_no_word_for(ignored):
+    rules = dumped([{"src-ip": "0.0.0.0/0", **ignored}], "floodlight")
+    assert verdict(rules)
+    assert rules.remarks[1].code == "suspicious-match"
 
 
 def test_ryu_tries_the_highest_priority_first():
@@ -77,3 +88,18 @@ def test_ryu_tries_the_highest_priority_first():
     deny = allow | {"rule_id": 2, "priority": 9, "nw_proto": "UDP", "actions": "DENY"}
     rules = dumped([{"access_control_list": [{"rules": [allow, deny]}], "switch_id": "01"}], "floodlight")
     assert [verdict(rules, src_ip="10.0.0.1", protocol=name) for name in ("tcp", "udp")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("start", "packet", "outcome"),
+    [
+        ("pc", "dst_ip=10.0.0.2, protocol=tcp, dst_port=443", "delivered"),
+        ("pc", "dst_ip=10.0.0.2, protocol=udp, dst_port=53", "dropped"),
+        ("vm", "dst_ip=10.0.0.1, protocol=udp, dst_port=53", "delivered"),
+        ("vm", "dst_ip=10.0.0.1, protocol=tcp, dst_port=443", "dropped"),
+    ],
+)
+def test_a_group_at_a_host_judges_what_enters_by_ingress_and_what_leaves_by_egress(tmp_path, start, packet, outcome):
+    (tmp_path / "net.ppl").write_text(f"""define host pc 10.0.0.1 at vpc; define host vm 10.0.0.2 at vpc;
+        define firewall web from "{SAMPLES / "aws-groups.json"}" at vm;""")
+    assert [each.outcome for each in trace(tmp_path / "net.ppl", packet, start=start).outcomes] == [outcome]

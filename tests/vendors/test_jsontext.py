@@ -39,3 +39,8 @@ def test_wrong_types_and_missing_keys_are_reported_together():
     items = load('[{\n"n": true}, {"m": 1}]')
     with pytest.raises(BadInput, match=r'(?s)2:1: "n" must be a whole number.*2:13: "n" is missing'):
         jsontext.each(items, lambda item: item.take("n", int))
+
+
+def test_brackets_and_escapes_in_text_do_not_move_an_object():
+    top = jsontext.load(Source("t", '$ cat t\n [{"a": "}\\\\", "b": "\\"{é["},\n  {"c": {},\n"d": 1}]'))
+    assert [item.span[1:] for item in (top[0], top[1], top[1]["c"])] == [(2, 3, 1, 0), (3, 3, 1, 4), (3, 9, 1, 0)]

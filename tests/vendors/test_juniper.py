@@ -105,3 +105,24 @@ def test_what_is_not_modelled_is_unknown_and_listed(conditions):
 def test_bad_text_is_an_error_with_its_place(text, message):
     with pytest.raises(BadInput, match=message):
         read(text, "juniper")
+
+
+def test_a_binding_may_name_its_unit_after_a_dot():
+    rules = read(
+        "set firewall filter f term t then accept\nset interfaces ge-0/0/1.5 family inet filter input f", "juniper"
+    )
+    assert [attachment[:2] for attachment in rules.attachments] == [("ge-0/0/1.5", "in")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "security policies default-policy deny-all",
+        "forwarding-options family inet filter input f",
+        "interfaces lo0 unit 0 family inet filter input f",
+        "groups edge interfaces <*> unit 0 family inet filter input f",
+    ],
+)
+def test_other_filtering_is_listed(line):
+    rules = read(f"set firewall filter f term t then accept\nset {line}", "juniper")
+    assert [remark.subject.span.line for remark in rules.remarks] == [2]

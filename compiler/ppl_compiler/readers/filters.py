@@ -36,9 +36,9 @@ VERDICTS = {
 SOURCE, DESTINATION = 0, 1
 ADDRESS_FIELDS = {4: (f.SRC_IP, f.DST_IP), 6: (f.SRC_IP6, f.DST_IP6)}
 PORT_FIELDS = f.SRC_PORT, f.DST_PORT
+TRANSPORT_FIELDS = frozenset((*PORT_FIELDS, f.TCP_FLAGS, f.ICMP_TYPE, f.ICMP_CODE))
 PORT_PROTOCOLS = f.TCP, f.UDP, f.SCTP
 CARRIES_PORTS = one_of(f.PROTOCOL, PORT_PROTOCOLS)
-IS_KNOWN_CONNECTION = one_of(f.STATE, (f.ESTABLISHED, f.RELATED))
 HOST_BITS = {str(length): (1 << 32 - length) - 1 for length in range(1, 33)}
 DSCP_NAMES = {
     "default": 0, "be": 0, "ef": 46,
@@ -122,6 +122,11 @@ def stage(table: Table, version: int | None = None) -> Program:
     """Runs a list. One that is for a single IP version lets the other pass."""
     call = (Call(table, stage=True),)
     return (If(f.FAMILIES[version].test, call),) if version else call
+
+
+def for_new_connections(program: Program) -> Program:
+    """A stateful filter lets the rest of a connection pass."""
+    return (If(one_of(f.STATE, (f.ESTABLISHED, f.RELATED)), (), program),)
 
 
 def judged_packets(versions: Iterable[int | None], fragments: bool = False) -> Formula:

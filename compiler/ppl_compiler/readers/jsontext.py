@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from itertools import accumulate, compress, count
+from operator import add
 from typing import Any, TypeVar, cast
 
 from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean, problem_at
+from ppl_compiler.readers.lines import MAX_PROBLEMS
 
 T = TypeVar("T")
 MAX_DEPTH = 100
-MAX_PROBLEMS = 50
 _REQUIRED: Any = object()
 _KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list", float: "a number"}
 
@@ -19,14 +22,23 @@ _START = re.compile(r'^[ \t]*(?=\{|\[\s*(?:[\[{"\]]|\Z))', re.MULTILINE)  # but 
 _ANOTHER = re.compile(r'\s*(?=\{|\[\s*[\[{"\]])')
 _MEMBER = re.compile(r'^[ \t]*"', re.MULTILINE)
 _AFTERWORD = re.compile(r'(?:\s*+(?:#.*|//.*|```.*|(?![",:\]}]).*[$#%>].*))*+\s*')
-_BRACKET = re.compile(r'[^"{}\[\]]*+(?:"[^"\\]*+(?:\\.[^"\\]*+)*+"[^"{}\[\]]*+)*+[{}\[\]]')
+_WITHOUT_BRACKETS = str.maketrans("{}[]", "    ")
+_STEPS = bytes.maketrans(b"{[}]", b"\1\1\xff\xff")
+_NO_BRACKETS = bytes(set(range(256)) - set(b"{}[]"))
 
 
 class Object(dict[str, Any]):
-    """A JSON object. `span` runs from its opening brace to the line of its closing one."""
+    """A JSON object."""
 
-    __slots__ = ("span",)
-    span: Span
+    __slots__ = ("number", "places")
+    number: int
+    """How many objects end before it does."""
+    places: _Places
+
+    @property
+    def span(self) -> Span:
+        """From its opening brace to the line of its closing one."""
+        return self.places.span(self.number)
 
     def place(self, key: str) -> Span:
         """Where the key is written, or else the object. For errors: it searches the text."""
@@ -57,10 +69,10 @@ class Object(dict[str, Any]):
         value = self.get(key)
         if value is None:
             return self._absent(key, default)
-        if isinstance(value, dict | list):
+        if type(value) is not str and isinstance(value, dict | list):
             raise self.error(key, f'"{key}" must be text or a number', "write a single value")
         try:
-            return convert(_text(value))
+            return convert(value.strip() if type(value) is str else _text(value))
         except ValueError as cause:
             raise BadInput(problem_at(self.place(key), cause)) from None
 
@@ -131,10 +143,11 @@ def each(items: Iterable[Object], convert: Callable[[Object], T]) -> list[T]:
 
 
 def _decode(source: Source, start: int) -> tuple[Any, int]:
-    closed: list[Object] = []
+    places, numbers = _Places(source), count()
 
     def keep(members: dict[str, Any]) -> Object:
-        closed.append(item := Object(members))
+        item = Object(members)
+        item.places, item.number = places, next(numbers)
         return item
 
     try:
@@ -148,30 +161,43 @@ def _decode(source: Source, start: int) -> tuple[Any, int]:
         raise _too_deep(source, start) from None
     except ValueError:
         raise _bad(source, start, "a number in the JSON has too many digits", "check what wrote it") from None
-    _locate(source, start, end, closed)
+    places.index(start, end)
     return value, end
 
 
-def _locate(source: Source, start: int, end: int, closed: list[Object]) -> None:
-    """The decoder finished the objects in the order of their closing braces."""
-    text, finished = source.text, iter(closed)
-    line, line_start, seen = source.first_line, 0, 0
-    opened: list[tuple[int, int]] = []
-    for bracket in _BRACKET.finditer(text, start, end):
-        position = bracket.end()
-        if breaks := text.count("\n", seen, position):
-            line += breaks
-            line_start = text.rfind("\n", seen, position) + 1
-        seen = position
-        kind = text[position - 1]
-        if kind in "{[":
-            opened.append((line, position - line_start))
-            if len(opened) > MAX_DEPTH:
-                raise _too_deep(source, position - 1)
-        else:
-            first, column = opened.pop()
-            if kind == "}":
-                next(finished).span = Span(source, first, column, 1, line if line > first else 0)
+class _Places:
+    """Finds an object by its number. Big files have millions of brackets, so no loop in Python goes over them."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def index(self, start: int, end: int) -> None:
+        """Takes the place of a valid JSON value. Raises `BadInput` if that is nested too deeply."""
+        pieces = self.source.text[start:end].replace("\\\\", "  ").replace('\\"', "  ").split('"')
+        if re.search(r"[][{}]", strings := "\0".join(pieces[1::2])):
+            pieces[1::2] = strings.translate(_WITHOUT_BRACKETS).split("\0")
+        text = '"'.join(pieces)
+        brackets = text.encode("ascii", "replace").translate(None, _NO_BRACKETS)
+        if max(accumulate(memoryview(brackets.translate(_STEPS)).cast("b"))) > MAX_DEPTH:
+            raise _too_deep(self.source, start)
+        braces = brackets.translate(None, b"[]")
+        self._depths = bytes(accumulate(memoryview(braces.translate(_STEPS)).cast("b")))
+        self._closing = list(compress(count(), braces.replace(b"{", b"\0")))
+        self._braces = _positions(text.replace("}", "{"), "{", start)
+        self._breaks = _positions(text, "\n", start)
+        self._first_line = self.source.first_line + self.source.text.count("\n", 0, start)
+        self._break_before = self.source.text.rfind("\n", 0, start)
+
+    def span(self, number: int) -> Span:
+        closing = self._closing[number]
+        start = self._braces[self._depths.rfind(self._depths[closing], 0, closing) + 1]
+        first, last = bisect_left(self._breaks, start), bisect_left(self._breaks, self._braces[closing])
+        column = start - (self._breaks[first - 1] if first else self._break_before)
+        return Span(self.source, self._first_line + first, column, 1, self._first_line + last if last > first else 0)
+
+
+def _positions(text: str, sign: str, start: int) -> list[int]:
+    return list(map(add, accumulate(map(len, text.split(sign)[:-1])), count(start)))
 
 
 def _too_deep(source: Source, position: int) -> BadInput:

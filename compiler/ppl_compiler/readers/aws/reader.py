@@ -5,10 +5,9 @@ from functools import cache, partial
 from typing import Any
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import If
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span
-from ppl_compiler.model.tables import Rule, RuleSet, Table
+from ppl_compiler.model.tables import Attachment, Rule, RuleSet, Table
 from ppl_compiler.model.values import parse_number, parse_protocol
 from ppl_compiler.readers import Context, filters, jsontext
 from ppl_compiler.readers.filters import DENY, DESTINATION, PERMIT, SOURCE
@@ -33,7 +32,10 @@ def read(source: Source, context: Context) -> RuleSet:
     rules.tables += reader.tables.values()
     for table in rules.tables:
         stage = filters.stage(table)
-        rules.lists[table.name] = (If(filters.IS_KNOWN_CONNECTION, (), stage),) if table.kind == "set" else stage
+        rules.lists[table.name] = filters.for_new_connections(stage) if table.kind == "set" else stage
+    if len(rules.lists) == len(_WAYS):  # which of several applies to a host, the file does not say
+        ingress, egress = rules.lists.values()
+        rules.attachments += Attachment(None, "in", ingress), Attachment(None, "out", egress)
     rules.remarks += filters.unmodelled(rules.tables)
     return rules
 
@@ -71,8 +73,9 @@ class _Reader:
     def network_acl(self, acl: Object) -> None:
         name = acl.take("NetworkAclId", str)
         entries = jsontext.each(acl.objects("Entries"), partial(self.entry, name))
+        span = acl.place("NetworkAclId")
         for egress, way in _WAYS.items():
-            table = self.tables[f"{name}-{way}"] = Table(f"{name}-{way}", default=DENY, span=acl.place("NetworkAclId"))
+            table = self.tables[f"{name}-{way}"] = Table(f"{name}-{way}", default=DENY, span=span)
             own = sorted((entry for entry in entries if entry[0] is egress), key=lambda entry: entry[1])
             table.rules = [rule for _, _, rule in own]
 
@@ -83,7 +86,7 @@ class _Reader:
             limits, keys = entry.take("IcmpTypeCode", Object, None), ("Type", "Code")
         else:
             limits, keys = entry.take("PortRange", Object, None), ("From", "To")
-        service = self.service(protocol, *(limits.take(key, int, -1) if limits else -1 for key in keys))
+        service = self.service(protocol, *([limits.take(key, int, -1) for key in keys] if limits else (-1, -1)))
         match, actions = all_of(self.peer(entry, egress), service), entry.parse("RuleAction", filters.verdict)
         rule = Rule(f"{name}-{_WAYS[egress]}:{number}", match, actions, entry.span, 0, number >= FIRST_BUILT_IN_RULE)
         return egress, number, rule

@@ -12,7 +12,7 @@ PORTS = {
     "domain": 53, "drip": 3949, "echo": 7, "exec": 512, "finger": 79, "ftp": 21, "ftp-data": 20, "gopher": 70,
     "h323": 1720, "hostname": 101, "http": 80, "https": 443, "ident": 113, "imap4": 143, "irc": 194, "isakmp": 500,
     "kerberos": 750, "klogin": 543, "kshell": 544, "ldap": 389, "ldaps": 636, "ldp": 646, "login": 513,
-    "lotusnotes": 1352, "lpd": 515, "microsoft-ds": 445, "mlag": 4432, "mobile-ip": 434, "msrpc": 135,
+    "lotusnotes": 1352, "lpd": 515, "microsoft-ds": 445, "mlag": 4432, "msdp": 639, "mobile-ip": 434, "msrpc": 135,
     "nameserver": 42, "netbios-dgm": 138, "netbios-ns": 137, "netbios-ss": 139, "netbios-ssn": 139, "nfs": 2049,
     "nntp": 119, "non500-isakmp": 4500, "ntp": 123, "onep-plain": 15001, "onep-tls": 15002, "pcanywhere-data": 5631,
     "pcanywhere-status": 5632, "pim-auto-rp": 496, "pop2": 109, "pop3": 110, "pptp": 1723, "radius": 1645,

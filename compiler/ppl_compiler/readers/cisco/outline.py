@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadValue, Problem, Source, Span, did_you_mean, problem_at
+from ppl_compiler.model.values import parse_number, port_value
 from ppl_compiler.readers.lines import content_lines
 
 Dialect = Literal["ios", "nxos", "asa"]
@@ -62,12 +63,17 @@ class Binding(NamedTuple):
 @dataclass
 class Interface:
     name: str
-    addresses: list[Line] = field(default_factory=list)
+    addresses: list[str] = field(default_factory=list)
+    named: bool = False
+    """An ASA uses only the interfaces that have a `nameif`."""
+    level: tuple[int, int] | None = None
+    """Its security level, and the line that gives it."""
 
 
 def _pattern(text: str) -> Callable[[str], re.Match[str] | None]:
     """Matches at the start of a line, in any letter case. A space stands for any run of white space."""
-    return re.compile(r"\s*" + text.replace(" ", r"\s+"), re.IGNORECASE).match
+    compiled = cache(lambda: re.compile(r"\s*" + text.replace(" ", r"\s+"), re.IGNORECASE))  # most files need few
+    return lambda line: compiled().match(line)
 
 
 _ENTRY = r"(?:dynamic (?P<dynamic>\S+) (?:timeout \d+ )?)?(?P<verb>permit|deny|trust|remark|evaluate)(?!\S)"
@@ -112,11 +118,9 @@ _ASA_BINDING = _pattern(
     r"access-group (?P<name>\S+) (?:global|(?P<way>in|out) interface (?P<port>\S+)(?P<own> control-plane)?)"
 )
 _TRAILING_SEQUENCE = re.compile(r"\ssequence\s+(\d{1,10})\s*$")
-_BANNER = re.compile(r"^[ \t]*banner [\w-]+ +(\^C|[^\w\s])(?s:.{,20000}?)\1", re.MULTILINE)
-_NOISE = re.compile(
-    r"^[\w./-]+\(config[\w-]*\)#|^ *<?-{2,3} ?More ?-{2,3}>?[ \x08]*\x08|^ *<?-{2,3} ?More ?-{2,3}>?", re.MULTILINE
-)
-_IS_ASA = re.compile(r"\n\s*+(?:(?:ASA|PIX|FWSM) Version|nameif |access-group \S+ (?:global|\w+ interface))")
+_BANNER = r"(?m)^[ \t]*banner [\w-]+ +(\^C|[^\w\s])(?s:.{,20000}?)\1"
+_NOISE = r"(?m)^[\w./-]+\(config[\w-]*\)#|^ *<?-{2,3} ?More ?-{2,3}>?(?:[ \x08]*\x08)?"
+_IS_ASA = re.compile(r"\n[ \t]*+(?:(?:ASA|PIX|FWSM) Version|nameif |access-group \S+ (?:global|\w+ interface))")
 _IS_NXOS = re.compile(r"\n(?:feature \w|vdc |!RANCID-CONTENT-TYPE: cisco-nx|!Command: show|IPV6 ACL|IP access list)")
 _GROUP_KINDS: dict[str, Literal["services", "icmp", "ports"]] = {
     "service": "services", "protocol": "services", "icmp-type": "icmp", "port": "ports",
@@ -154,9 +158,9 @@ class Outline:
     def _without_noise(self) -> Source:
         text = self.source.text
         if "banner " in text:
-            text = _BANNER.sub(lambda banner: "\n" * banner[0].count("\n"), text)
+            text = re.sub(_BANNER, lambda banner: "\n" * banner[0].count("\n"), text)
         if "(config" in text or "More" in text:
-            text = _NOISE.sub("", text)
+            text = re.sub(_NOISE, "", text)
         return Source(self.source.path, text, self.source.first_line)
 
     def _read(self, number: int, line: str) -> None:
@@ -307,12 +311,16 @@ class Outline:
             six = found["version"] == "6"
             self._bind(interface.name, found, 6 if six else 4, number)
         elif found := _ADDRESS(line):
-            interface.addresses.append((number, line[found.end() :]))
+            interface.addresses.append(line[found.end() :])
         elif words[0] == "nameif" and len(words) == 2:
-            interface.name = words[1]
+            port_value(words[1])  # which refuses a name that is too long
+            interface.name, interface.named = words[1], True
+        elif words[0] == "security-level" and len(words) == 2:
+            interface.level = parse_number(words[1], 100, "security level"), number
         return words[0] not in ("exit", "end", "line", "router")
 
     def _bind(self, port: str | None, found: re.Match[str], version: int | None, number: int) -> None:
+        port_value(port or "")  # which refuses a name that is too long
         direction: Literal["in", "out"] = "in" if (found["way"] or "in").lower() == "in" else "out"
         self.bindings.append(Binding(port, direction, found["name"], version, number))
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Container
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Literal, NamedTuple, cast
 
 from lark import Token, Tree
 
 import ppl_grammars
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.source import BadValue, did_you_mean
+from ppl_compiler.model.source import BadValue, Source, did_you_mean
 from ppl_compiler.readers import filters
 from ppl_compiler.readers.cisco import matches, names
 from ppl_compiler.readers.cisco.outline import Dialect, Outline
@@ -23,6 +23,7 @@ from ppl_solvers.formula import TRUE, Formula, Maybe, Var, all_of, any_of, equal
 Phrase = Tree[Token]
 Role = Literal["extended", "standard", "addresses", "ports", "services", "icmp"]
 MAX_GROUP_DEPTH = 20
+_REMEMBERED = 2**14
 EXAMPLE = "an entry is like `permit tcp 10.0.0.0 0.0.0.255 host 192.0.2.1 eq 443`"
 IS_LATER_FRAGMENT = equals(f.FRAGMENT, f.LATER_FRAGMENT)
 
@@ -31,6 +32,7 @@ _PORTS = ("ports", "port_range")
 # The last dot of an IPv4 address and the first colon of an IPv6 one stay in the shape, which tells them from numbers.
 _NUMBERS = r"\d(?<!\w\d)\d*(?:\.\d+\.\d+)?\b"
 _LITERALS = rf"(?<=group )\S+|(?<=object )\S+|(?<=0x)\w+|(?<=:)[\da-fA-F:.]+|\b[\da-fA-F]+(?=:)|{_NUMBERS}"
+_GROUP_SIGNS = "object", "addrgroup", "portgroup", "net-group", "port-group"
 _GROUP_WORDS = {"addresses": "addrgroup   ", "ports": "portgroup   "}
 
 
@@ -53,7 +55,7 @@ class Matcher:
         """Messages and hints about the lines parsed since this was last emptied."""
         self.parser = cache(self._parser)
         self.group = cache(self._group)
-        self.converter = cache(lambda convert, *arguments: cache(partial(convert, *arguments)))
+        self.converter = cache(lambda convert, *arguments: lru_cache(_REMEMBERED)(partial(convert, *arguments)))
         self._open: list[str] = []
 
     def spelled_out(self, line: str) -> str:
@@ -71,7 +73,7 @@ class Matcher:
         return re.sub(r"object-group(?=\s+(\S+))", kind, line) if "object-group" in line else line
 
     def _parser(self, scope: Scope) -> LineParser[Formula]:
-        signs = ("object", "addrgroup", "portgroup", "net-group", *(() if scope.version == 4 else ("::", " 0x")))
+        signs = (*_GROUP_SIGNS, *(() if scope.version == 4 else ("::", " 0x")))
         plain = not any(sign in self.outline.source.text for sign in signs)  # the short pattern is much quicker
         return LineParser(
             ppl_grammars.load("cisco"),
@@ -108,6 +110,20 @@ class Matcher:
         }
         known = detail in details.get(protocol, ()) if detail else protocol in (*names.PROTOCOLS, "ip")
         return self.parser(scope)(f"{protocol} {detail}") if known and scope.role == "services" else None
+
+
+def matcher_for(outline: Outline) -> Matcher:
+    """A network has many files of plain IPv4 lists. They share one, so that each shape is parsed once."""
+    text = outline.source.text.lower()
+    if any(version != 4 for _, version in outline.lists) or any(sign in text for sign in _GROUP_SIGNS):
+        return Matcher(outline)
+    _plain_matcher().suspicions.clear()
+    return _plain_matcher()
+
+
+@cache
+def _plain_matcher() -> Matcher:
+    return Matcher(Outline(Source("", ""), ""))
 
 
 class _Plan:

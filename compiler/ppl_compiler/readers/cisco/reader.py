@@ -1,37 +1,35 @@
 """Reads Cisco IOS, NX-OS and ASA access lists, with the interfaces that they are bound to."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from itertools import pairwise
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Call, If, Program
 from ppl_compiler.model.findings import Finding, Subject, Unchecked
-from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span
-from ppl_compiler.model.tables import Attachment, Rule, RuleSet, Table
-from ppl_compiler.model.values import Addresses, parse_addresses
+from ppl_compiler.model.source import BadInput, Problem, Source, Span
+from ppl_compiler.model.tables import Rule, RuleSet, Table
 from ppl_compiler.readers import Context, filters
-from ppl_compiler.readers.cisco.outline import AccessList, Binding, Entry, Outline
-from ppl_compiler.readers.cisco.phrases import EXAMPLE, IS_LATER_FRAGMENT, Matcher, Scope
+from ppl_compiler.readers.cisco.device import configure
+from ppl_compiler.readers.cisco.outline import AccessList, Entry, Outline
+from ppl_compiler.readers.cisco.phrases import EXAMPLE, IS_LATER_FRAGMENT, Matcher, Scope, matcher_for
 from ppl_compiler.readers.filters import DENY, PERMIT
-from ppl_compiler.readers.lines import MAX_PROBLEMS, parse_lines
+from ppl_compiler.readers.lines import MAX_PROBLEMS, parse_lines, refuse_long_lines
 from ppl_solvers.formula import Atom, Formula, Maybe, all_of, any_of, between, equals, negate, rewrite, variables
 
-_TRANSPORT_FIELDS = {f.SRC_PORT, f.DST_PORT, f.TCP_FLAGS, f.ICMP_TYPE, f.ICMP_CODE}
 _INACTIVE = re.compile(r" inactive(?<!group inactive)(?<!object inactive)(?!\S)", re.IGNORECASE)
+_RELEASE = re.compile(r"^version (\d+)\.", re.MULTILINE)
 _LAST_OCTET_PAIR = re.compile(r"\s0\.0\.0\.255\s+255\.255\.255\.0")
 
 
 def read(source: Source, context: Context) -> RuleSet:
+    refuse_long_lines(source)
     outline = Outline(source, context.name)
-    matcher = Matcher(outline)
+    matcher = matcher_for(outline)
     rules = RuleSet(context.name, "firewall", "cisco", source, [], remarks=list(outline.remarks))
     problems = outline.problems
     tables: dict[tuple[str, int | None], Table] = {}
     for key, acl in outline.lists.items():
         try:
-            tables[key] = _table(acl, matcher, rules.remarks)
+            tables[key] = _table(acl, source, matcher, rules.remarks)
         except BadInput as error:
             problems += error.problems
     if problems:
@@ -49,15 +47,12 @@ def read(source: Source, context: Context) -> RuleSet:
         rules.lists[name] = rules.lists.get(name, ()) + filters.stage(table, version)
     rules.packets = filters.judged_packets((version for _, version in tables), fragments)
     rules.remarks += filters.unmodelled(rules.tables)
-    _attach(rules, outline, tables)
-    for interface in outline.interfaces:
-        if addresses := [address for _, text in interface.addresses for address in _own_address(text)]:
-            rules.addresses.setdefault(interface.name, []).extend(addresses)
+    configure(rules, outline, tables)
     return rules
 
 
-def _table(acl: AccessList, matcher: Matcher, remarks: list[Finding | Unchecked]) -> Table:
-    source, is_asa = matcher.outline.source, acl.dialect == "asa"
+def _table(acl: AccessList, source: Source, matcher: Matcher, remarks: list[Finding | Unchecked]) -> Table:
+    is_asa = acl.dialect == "asa"
     table = Table(acl.name, default=DENY, span=Span(source, acl.line))
     entries = acl.entries if is_asa else _by_sequence(source, acl)
     # An entry that `show access-list` expands is the sum of its parts, and its groups are not in the file.
@@ -91,7 +86,7 @@ def _table(acl: AccessList, matcher: Matcher, remarks: list[Finding | Unchecked]
     if len(lines) < acl.elements and not any(" fqdn " in line for _, line in lines):  # a name may count as several
         reason = f"the list has {acl.elements} elements and only {len(lines)} are here: the output is cut short"
         remarks.append(Unchecked(Subject(acl.name, Span(source, acl.line)), reason))
-    _add_implicit_rules(table, acl, Span(source, acl.line))
+    _add_implicit_rules(table, acl, source, remarks)
     return table
 
 
@@ -106,13 +101,21 @@ def _by_sequence(source: Source, acl: AccessList) -> list[Entry]:
     return entries
 
 
-def _add_implicit_rules(table: Table, acl: AccessList, span: Span) -> None:
+def _add_implicit_rules(table: Table, acl: AccessList, source: Source, remarks: list[Finding | Unchecked]) -> None:
+    span = Span(source, acl.line)
     if acl.dialect == "ios" and not table.rules:
         table.default = PERMIT  # the implicit deny comes with the first entry
-    elif acl.version == 6 and acl.dialect != "asa":
-        first = 133 if acl.dialect == "nxos" else 135  # NX-OS lets router discovery pass as well as neighbours'
+    elif acl.version == 6 and acl.dialect != "asa" and not (table.rules and table.rules[-1].match == f.IS_IPV6):
+        # IOS lets neighbour discovery pass, and a Nexus 7000 router discovery too. A Nexus 9000 or an ASR lets neither.
+        release = _RELEASE.search(source.text)
+        first = 133 if acl.dialect == "nxos" else 135
         discovery = all_of(f.IS_IPV6, equals(f.PROTOCOL, f.ICMPV6), between(f.ICMP_TYPE, first, 136))
-        table.rules.append(Rule("", discovery, PERMIT, span))
+        if acl.dialect == "ios" and (not release or release[1] in ("12", "15")):
+            table.rules.append(Rule("", discovery, PERMIT, span))
+        elif not release or release[1] not in ("9", "10"):
+            table.rules.append(Rule("", all_of(discovery, Maybe("the implicit permit of discovery")), PERMIT, span))
+            reason = "whether the list lets neighbour discovery pass by itself depends on the platform"
+            remarks.append(Unchecked(Subject(acl.name, span), reason))
     if acl.later_fragments is not None:
         verdict = PERMIT if acl.later_fragments else DENY
         table.rules.insert(0, Rule(f"{acl.name}:fragments", IS_LATER_FRAGMENT, verdict, span, fixed=True))
@@ -122,47 +125,8 @@ def _with_fragments(rule: Rule) -> Formula:
     """A later fragment has no transport header: a permit goes by the rest of its match, and a deny never matches."""
 
     def test(atom: Atom, _: bool) -> Formula:
-        if isinstance(atom, Maybe) or atom.var not in _TRANSPORT_FIELDS:
+        if isinstance(atom, Maybe) or atom.var not in filters.TRANSPORT_FIELDS:
             return atom
         return any_of(IS_LATER_FRAGMENT, atom) if rule.actions is PERMIT else all_of(negate(IS_LATER_FRAGMENT), atom)
 
     return rewrite(rule.match, test)
-
-
-def _attach(rules: RuleSet, outline: Outline, tables: dict[tuple[str, int | None], Table]) -> None:
-    bound: dict[tuple[str | None, str, int | None], tuple[Binding, Table]] = {}
-    for binding in outline.bindings:
-        versions = [binding.version] if binding.version else [None, 6]
-        for version in (found := [version for version in versions if (binding.name, version) in tables]):
-            bound[binding.port, binding.direction, version] = (
-                binding._replace(version=version),
-                tables[binding.name, version],
-            )
-        if not found:
-            reason = (
-                f"{binding.name} is bound to {binding.port or 'every interface'} but not defined, so all traffic passes"
-            )
-            rules.remarks.append(Unchecked(Subject(binding.name, Span(rules.source, binding.line)), reason))
-
-    if everywhere := bound.pop((None, "in", None), None):
-        # An ASA tries its global list after the interface's own, and only then denies.
-        binding, last = everywhere
-        for (_, direction, _), (_, table) in bound.items():
-            if direction == "in" and table is not last:
-                table.default = (Call(last),)
-        for interface in outline.interfaces:
-            bound.setdefault((interface.name, "in", None), (binding, last))
-    for (port, _, _), (binding, table) in bound.items():
-        program: Program = filters.stage(table, binding.version)
-        if outline.dialect == "asa":  # its lists judge only the first packet of a connection
-            program = (If(filters.IS_KNOWN_CONNECTION, (), program),)
-        if port:
-            rules.attachments.append(Attachment(port, binding.direction, program))
-            rules.ports.setdefault(port, Span(rules.source, binding.line))
-
-
-def _own_address(text: str) -> Iterator[Addresses]:
-    """Nothing where it is blanked out, or made from the MAC address."""
-    if "eui-64" not in text:
-        with suppress(BadValue):
-            yield parse_addresses(text.split()[0].partition("/")[0])

@@ -22,7 +22,8 @@ _KEYS = {
 }  # fmt: skip
 """For each field, the key of its value."""
 _ACTIONS = {
-    "NOACTION": ("",), "TABLE": ("goto_table:{}", "tableId"), "METER": ("meter:{}", "meterId"),
+    "NOACTION": ("",), "DROP": ("",),
+    "TABLE": ("goto_table:{}", "tableId"), "METER": ("meter:{}", "meterId"),
     "VLAN_ID": ("mod_vlan_vid:{}", "vlanId"), "VLAN_PCP": ("mod_vlan_pcp:{}", "vlanPcp"),
     "VLAN_PUSH": ("push_vlan",), "VLAN_POP": ("pop_vlan",), "DEC_MPLS_TTL": ("dec_mpls_ttl",), "DEC_TTL": ("dec_ttl",),
 }  # fmt: skip
@@ -76,9 +77,11 @@ def _port(text: str) -> str:
 def _field(kind: str, item: Object) -> tuple[str, str] | None:
     """The ovs-ofctl field and value, or None for what is not modelled."""
     name = kind.lower().removesuffix("_masked")
-    if name not in _KEYS:
+    if name not in _KEYS or (kind.endswith("_MASKED") and len(item) == 1):  # older releases print only the type
         return None
     value = item.parse(_KEYS[name], _port if name == "in_port" else str)
+    if name in ("metadata", "tunnel_id"):
+        value = str(item.parse(_KEYS[name], spelling.unsigned))
     if kind.endswith("_MASKED"):
         value += "/" + item.parse(next((key for key in item if key.endswith("Mask")), "mask"), str)
     if name.startswith("ipv6_") and _KEYS[name] == "ip" and ":" not in value:
@@ -110,18 +113,12 @@ def _instruction(item: Object) -> Ops:
             queue = act("set_queue:{}", item.parse("queueId", str))
             return queue + (act("output:{}", item.parse("port", _port)) if "port" in item else ())
         case "METADATA":
-            value, mask = (item.parse(key, _unsigned, 2**64 - 1) for key in ("metadata", "metadataMask"))
+            value, mask = (item.parse(key, spelling.unsigned, 2**64 - 1) for key in ("metadata", "metadataMask"))
             return act("write_metadata:{}/{}", value, mask)
         case "MPLS_PUSH" | "MPLS_POP":
-            return act("{}_mpls:{}", kind[5:].lower(), item.get("ethernetType", 0x8847))
+            return act("{}_mpls:{}", kind[5:].lower(), item.parse("ethernetType", spelling.unsigned, 0x8847) & 0xFFFF)
     if kind in _ACTIONS:
         template, *keys = _ACTIONS[kind]
         return act(template, *(item.parse(key, str) for key in keys))
     pair = _field(kind, item)
     return act("set_field:{1}->{0}", *pair) if pair else unmodelled(kind)
-
-
-def _unsigned(text: str) -> int:
-    """A Java long."""
-    number = parse_number(text.removeprefix("-"), 2**64 - 1)
-    return -number % 2**64 if text.startswith("-") else number

@@ -45,8 +45,10 @@ def _entry(item: Object) -> Flow | Group | None:
 
 
 def _reader(item: Object) -> _Reader | None:
+    if "group_type" in item:
+        return floodlight.group
     if "buckets" in item:
-        return None if "group_number" in item else ryu.group if "group_id" in item else onos.group
+        return ryu.group if "group_id" in item else onos.group
     if "selector" in item or "treatment" in item:
         return onos.flow
     if "match" in item and (isinstance(item.get("instructions", item.get("actions")), dict) or "cookieMask" in item):

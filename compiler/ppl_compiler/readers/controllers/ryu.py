@@ -1,4 +1,4 @@
-"""The ofctl_rest of Ryu and os-ken, for OpenFlow 1.0 and 1.3: what is posted, and what the statistics return."""
+"""The ofctl_rest of Ryu and os-ken, for OpenFlow 1.0 to 1.5: what is posted, and what the statistics return."""
 
 import re
 from typing import Any
@@ -28,13 +28,11 @@ _ACTIONS: dict[str, tuple[str, ...]] = _VERSION_1_0 | {
     "CLEAR_ACTIONS": ("clear_actions",), "WRITE_METADATA": ("write_metadata:{}", "metadata"),
 }  # fmt: skip
 """The ovs-ofctl action, and the keys of its values."""
-_UNMODELLED = re.compile(r"COPY_\w+|(?:PUSH|POP)_PBB|EXPERIMENTER|VENDOR|UNKNOWN|NX_\w+")
+_UNMODELLED = re.compile(r"COPY_\w+|(?:PUSH|POP)_PBB|EXPERIMENTER|VENDOR|UNKNOWN|NX_\w+|STAT_TRIGGER")
 
 
 def flow(entry: Object) -> Flow:
-    if "instructions" in entry:
-        raise entry.error("instructions", "the flows of OpenFlow 1.4 and later are not read", "ask over OpenFlow 1.3")
-    written = entry.take("actions", list, [])
+    written = entry.take("instructions" if "instructions" in entry else "actions", list, [])
     fields: dict[str, object] = dict(entry.take("match", Object, Object()))
     for name in fields.keys() & {"dl_vlan", "vlan_vid"}:
         vlan = word(fields.pop(name))  # a decimal is an id; hexadecimal also holds the bit that says "tagged"
@@ -50,15 +48,11 @@ def group(entry: Object) -> Group:
             _actions(bucket.take("actions", list, [])),
             bucket.parse("weight", lambda text: integer(text, 0xFFFF, "weight"), 0),
             bucket.parse("watch_port", spelling.watched_port, None),
-            bucket.parse("watch_group", _watched_group, None),
+            bucket.parse("watch_group", spelling.watched_group, None),
         )
         for bucket in entry.objects("buckets")
     )
     return Group(entry.parse("group_id", parse_group), entry.parse("type", spelling.group_type, "all"), tuple(buckets))
-
-
-def _watched_group(text: str) -> int | None:
-    return None if text.upper() in ("ANY", str(2**32 - 1)) else parse_group(text)
 
 
 def _actions(written: Any) -> Ops:
@@ -73,8 +67,11 @@ def _posted(action: Object) -> Ops:
     if "WRITE_ACTIONS" in action or action.get("type") == "WRITE_ACTIONS":
         return (Op("write_actions", (), _actions(action.get("WRITE_ACTIONS", action.get("actions")))),)
     kind = action.take("type", str).upper()
+    if kind == "APPLY_ACTIONS":
+        return _actions(action.get("actions"))
     if kind == "SET_FIELD":
-        return _set_field(action.take("field", str), action.parse("value", str))
+        mask = action.parse("mask", "/".__add__, "")
+        return _set_field(action.take("field", str), action.parse("value", str) + mask)
     if kind == "WRITE_METADATA" and "metadata_mask" in action:
         return act("write_metadata:{}/{}", action.parse("metadata", str), action["metadata_mask"])
     return _action(kind, [action.parse(key, str) for key in _ACTIONS.get(kind, ())[1:]])

@@ -1,11 +1,14 @@
 """A controller's flow becomes a `Flow` by way of ovs-ofctl's spelling of each part."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from lark import UnexpectedInput
 
 from ppl_compiler.model.source import BadValue
+from ppl_compiler.model.values import parse_number
+from ppl_compiler.readers.openflow.actions import parse_group
 from ppl_compiler.readers.openflow.fields import parse_port
 from ppl_compiler.readers.openflow.flows import Flow, Op, Ops
 from ppl_compiler.readers.openflow.matches import canonical
@@ -14,13 +17,21 @@ from ppl_grammars.shapes import BadLiteral
 from ppl_solvers.formula import Var
 
 _INSTRUCTION_ORDER = {"meter": -1, "clear_actions": 1, "write_actions": 2, "goto": 3}
-GROUP_TYPES = {"all": "all", "indirect": "indirect", "select": "select", "ff": "ff", "failover": "ff"}
+_WORD = re.compile(r"[\w.:/+-]+").fullmatch
+GROUP_TYPES = {
+    "all": "all",
+    "indirect": "indirect",
+    "select": "select",
+    "ff": "ff",
+    "failover": "ff",
+    "fast_failover": "ff",
+}
 
 
 def word(value: object) -> str:
     """A JSON value that can stand as one literal."""
     text = str(value).strip()
-    if isinstance(value, bool | dict | list | None) or not re.fullmatch(r"[\w.:/+-]+", text):
+    if type(value) not in (str, int, float) or not _WORD(text):
         raise BadValue(f"{text[:60] or 'nothing'} is not a valid value", "write a number, an address or a name")
     return text
 
@@ -31,8 +42,18 @@ def port(value: object) -> str:
     return parse_port(str(2**32 + int(text)) if re.fullmatch(r"-[1-8]", text) else text)
 
 
+def unsigned(text: str) -> int:
+    """A Java long."""
+    number = parse_number(text.removeprefix("-"), 2**64 - 1)
+    return -number % 2**64 if text.startswith("-") else number
+
+
 def act(template: str, *values: object) -> Ops:
-    text = template.format(*map(word, values))
+    return _actions(template.format(*map(word, values)))
+
+
+@lru_cache(maxsize=4096)
+def _actions(text: str) -> Ops:
     try:
         return read_actions(text)
     except BadLiteral as error:
@@ -46,7 +67,7 @@ def unmodelled(what: object) -> Ops:
 
 
 def flow(
-    table: object, priority: object, fields: Mapping[str, object], actions: Ops, others: Iterable[str] = ()
+    table: object, priority: object, fields: Mapping[str, object], actions: Ops, others: Sequence[str] = ()
 ) -> Flow:
     """`others` are tests that are not modelled. Instructions run in OpenFlow's order, not in the written one."""
     pairs = ("table", table), ("priority", priority), *fields.items()
@@ -57,7 +78,7 @@ def flow(
         raise error.cause from None
     except UnexpectedInput:
         raise BadValue(f"{text} is not a valid match", "check the names of its fields") from None
-    match = canonical([*head.match, *((Var(test, 0), 0, 0) for test in others)])
+    match = canonical([*head.match, *((Var(test, 0), 0, 0) for test in others)]) if others else head.match
     ordered = sorted(actions, key=lambda op: _INSTRUCTION_ORDER.get(op.name, 0))
     return head._replace(match=match, actions=tuple(ordered))
 
@@ -66,6 +87,10 @@ def group_type(text: str) -> str:
     if text.lower() not in GROUP_TYPES:
         raise BadValue(f"{text} is not a type of group", f"write one of {', '.join(GROUP_TYPES).upper()}")
     return GROUP_TYPES[text.lower()]
+
+
+def watched_group(text: str) -> int | None:
+    return None if text.upper() in ("ANY", "-1", str(2**32 - 1)) else parse_group(text)
 
 
 def watched_port(text: str) -> str | None:

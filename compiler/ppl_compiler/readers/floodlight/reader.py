@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.findings import Finding, Subject
+from ppl_compiler.model.findings import Finding, Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, did_you_mean
 from ppl_compiler.model.tables import Rule, RuleSet, Table
 from ppl_compiler.model.values import parse_value, show_address
 from ppl_compiler.readers import Context, filters, jsontext
-from ppl_compiler.readers.filters import DENY, DESTINATION, PERMIT, SOURCE, named_number
+from ppl_compiler.readers.filters import DENY, DESTINATION, SOURCE, named_number
 from ppl_compiler.readers.floodlight import ryu
 from ppl_compiler.readers.jsontext import Object
 from ppl_solvers.formula import FALSE, Formula, Maybe, all_of, any_of, conjuncts, equals
@@ -19,6 +19,8 @@ _POSTED = {
 }  # fmt: skip
 _ETH_TYPES = {"arp": f.ARP, "ipv4": f.IPV4}
 _PROTOCOLS = {"tcp": f.TCP, "udp": f.UDP, "icmp": f.ICMP}
+_POSTED_WORDS = {"dl-type": _ETH_TYPES, "nw-proto": _PROTOCOLS, "action": ("allow", "accept", "deny", "drop")}
+"""Floodlight passes over any other value of these keys, numbers included."""
 
 
 class _Read(NamedTuple):
@@ -43,10 +45,12 @@ def read(source: Source, context: Context) -> RuleSet:
             jsontext.each(items, lambda item: _rule(item, context.name, next(positions))), key=lambda r: r.rank
         )
         rules.tables += _tables(found, context.name, start)
+        reason = "Floodlight decides broadcast frames before any rule, which is not modelled"
+        rules.remarks.append(Unchecked(Subject("broadcast", start), reason))
         for _, _, rule, ignored in found:
             if ignored:
-                message = f"Floodlight ignores {' and '.join(ignored)} in this rule, so it matches more than it says"
-                hint = "addresses and protocols need the type IPv4, and ports need TCP or UDP"
+                message = f"Floodlight ignores {' and '.join(ignored)} in this rule, so it does not do what it says"
+                hint = "it knows ARP, IPv4, TCP, UDP, ICMP, ALLOW and DENY; addresses need IPv4, and ports TCP or UDP"
                 rules.remarks.append(Finding("suspicious-match", message, (Subject.of(rule),), hint=hint))
     rules.lists = {table.name: filters.stage(table) for table in rules.tables}
     if any(f.IS_ARP in conjuncts(rule.match) for table in rules.tables for rule in table.rules):
@@ -71,20 +75,19 @@ def _tables(found: list[_Read], name: str, span: Span) -> list[Table]:
 
 def _rule(item: Object, name: str, position: int) -> _Read:
     listed = "any_dpid" in item or "wildcard_dpid" in item
-    given = _listed_fields(item) if listed else _posted_fields(item)
-    switch = given.pop("dpid", None)
-    match = _match(given)
-    rule = Rule(
-        f"{name}:{item.get('ruleid', position)}", match, item.parse("action", filters.verdict, PERMIT), item.span
-    )
+    ignored: list[str] = []
+    given = _listed_fields(item) if listed else _posted_fields(item, ignored)
+    switch, action = given.pop("dpid", None), filters.verdict(given.pop("action", "allow"))
+    rule = Rule(f"{name}:{item.get('ruleid', position)}", _match(given), action, item.span)
     # The lowest priority is tried first, and a new rule goes before its equals. A listing is in that order already.
-    return _Read((item.parse("priority", _priority, 0), position if listed else -position), switch, rule, list(given))
+    rank = item.parse("priority", _priority, 0), position if listed else -position
+    return _Read(rank, switch, rule, [*ignored, *given])
 
 
 def _listed_fields(item: Object) -> dict[str, str]:
     """Release 0.90 says `wildcard_` for `any_`, and may give addresses as signed numbers."""
     flag = "any_" if "any_dpid" in item else "wildcard_"
-    given = {}
+    given = {"action": item.parse("action", str, "allow")}
     for field in _POSTED.values():
         if item.take(flag + field, bool):
             continue
@@ -99,16 +102,22 @@ def _listed_fields(item: Object) -> dict[str, str]:
     return given
 
 
-def _posted_fields(item: Object) -> dict[str, str]:
+def _posted_fields(item: Object, ignored: list[str]) -> dict[str, str]:
     given = {}
     for key in item:
-        if key.lower() in _POSTED:
-            if (text := item.parse(key, str, "")).lower() not in ("", "any"):
-                given[_POSTED[key.lower()]] = text
-        elif key not in ("ruleid", "priority", "action"):
-            raise item.error(key, f'"{key}" is no field of a rule', did_you_mean(key, _POSTED) or "remove it")
-    if given.keys() & {"nw_src", "nw_dst", "nw_proto"}:
-        given.setdefault("dl_type", "ipv4")
+        name = key.lower()
+        if name not in (*_POSTED, "ruleid", "priority", "action"):
+            ignored += [key] if did_you_mean(key, (*_POSTED, *_POSTED.values(), "priority", "action")) else []
+            continue
+        text = item.parse(key, str, "")
+        if name in ("ruleid", "priority") or text.lower() in ("", "any"):
+            continue
+        if name in _POSTED_WORDS and text.lower() not in _POSTED_WORDS[name]:
+            ignored.append(f"{key} {text}")
+            continue
+        given[_POSTED.get(name, name)] = text
+        if name == "nw-proto" or (name in ("src-ip", "dst-ip") and "dl_type" not in given):
+            given["dl_type"] = "ipv4"
     return given
 
 

@@ -13,6 +13,7 @@ from ppl_compiler.readers.iptables import literals, matches
 from ppl_compiler.readers.iptables.literals import Unresolved, unquote
 from ppl_compiler.readers.iptables.matches import PROTOCOLS_OF, Option
 from ppl_compiler.readers.iptables.targets import TARGETS
+from ppl_compiler.readers.iptables.unmodelled import limit, unmodelled
 from ppl_compiler.readers.netfilter.conntrack import TRACKED
 from ppl_grammars import load
 from ppl_grammars.shapes import BadLiteral, Builder, LineParser, Shape
@@ -98,6 +99,10 @@ def _test(option: Option, name: str, negated: bool, text: str) -> Formula:
     if negated:
         test = negate(test)
     return test if option.needs is TRUE else all_of(option.needs, test)
+
+
+def _limit(options: dict[str, str]) -> Formula:
+    return limit(options.get("limit", "3/hour"), options.get("limit-burst", "5"))
 
 
 def _words(tree: ParseTree) -> list[_Word]:
@@ -250,7 +255,7 @@ class _Plan:
             self._check(extension)
             known = extension.known or ()
             if extension.name == "limit":
-                tests.append(self._given(extension, matches.limit))
+                tests.append(self._given(extension, _limit))
             elif not known or self._is_altered(extension):
                 tests.append(self._unmodelled(extension.name, [word for _, word in extension.given]))
             elif extension.name != "comment":
@@ -302,9 +307,8 @@ class _Plan:
         return self.shape.value(word.values[0], convert, word.values[-1])
 
     def _unmodelled(self, module: str, words: Sequence[_Word]) -> Builder[Formula]:
-        pieces = [("! " * word.negated + word.name, self._text(word)) for word in words]
-        start = f"-m {module} " if module else ""
-        return lambda parts: Maybe((start + " ".join(f"{name} {text(parts)}".strip() for name, text in pieces)).strip())
+        pieces, version = [(word.negated, str(word.name), self._text(word)) for word in words], self.version
+        return lambda parts: unmodelled(module, tuple([(no, name, text(parts)) for no, name, text in pieces]), version)
 
     def _text(self, word: _Word) -> Builder[str]:
         return self.shape.text(word.values[0], word.values[-1]) if word.values else lambda _: ""

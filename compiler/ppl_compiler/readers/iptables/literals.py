@@ -135,6 +135,8 @@ def address_range(text: str, version: int) -> Range:
 
 
 def interface(var: Var, text: str) -> Formula:
+    if text.startswith(("$", "{{")):  # left for a shell or a template to fill in
+        raise Unresolved
     if not 0 < len(text.encode()) <= _MAX_INTERFACE_NAME:
         raise BadValue(f"{text!r} is not an interface name", f"one has 1 to {_MAX_INTERFACE_NAME} characters")
     if text == "+":

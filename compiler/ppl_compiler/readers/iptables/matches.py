@@ -130,15 +130,6 @@ def extensions(version: int, in_set: Callable[[str], Formula]) -> dict[str, Opti
     return {name: _named(options) for name, options in table.items()}
 
 
-def limit(options: Mapping[str, str]) -> Formula:
-    count, slash, unit = options.get("limit", "3/hour").partition("/")
-    return matches.limit(
-        number(count, 2**32, "rate"),
-        keyword(unit, matches.SECONDS, "a unit of time") if slash else "second",
-        number(options.get("limit-burst", "5"), 10000, "burst"),
-    )
-
-
 def _port(var: Var, text: str) -> Formula:
     if text[:1].isdigit() and "-" in text:
         raise BadValue(f"{text} is not a port", f"write a range as {text.replace('-', ':')}")

@@ -14,19 +14,21 @@ from ppl_compiler.readers.iptables.chains import Chains
 from ppl_compiler.readers.iptables.command import Command, command_parser
 from ppl_compiler.readers.iptables.dumps import Line, saved_lines
 from ppl_compiler.readers.iptables.ipset import IpSets
-from ppl_compiler.readers.lines import MAX_PROBLEMS, syntax_problem
+from ppl_compiler.readers.lines import MAX_PROBLEMS, refuse_long_lines, syntax_problem
 from ppl_compiler.readers.netfilter.hooks import rule_set
 from ppl_grammars.shapes import BadLiteral
 
 _EXAMPLE = "a rule looks like -A INPUT -s 192.0.2.0/24 -p tcp --dport 22 -j ACCEPT"
 _ADDRESS_LIST = re.compile(r'\s(-[sd]|--(?:source|destination|src|dst))\s+([^\s,"]+,[^\s"]+)')
-MAX_EXPANSION = MAX_LINE_LENGTH = 100_000
+MAX_EXPANSION = 100_000
 
 
 def read(source: Source, context: Context) -> RuleSet:
     problems: list[Problem] = []
     remarks: list[Unchecked] = []
-    source = _as_typed(source)
+    if "\xa0" in source.text:  # as pasted from a web page
+        source = Source(source.path, source.text.replace("\xa0", " "), source.first_line)
+    refuse_long_lines(source)
     families: dict[int, Chains] = {}
     lines, whole = _lines(source, problems, remarks, families)
     families |= {version: Chains(source, version, whole) for version in (4, 6)}
@@ -52,18 +54,6 @@ def read(source: Source, context: Context) -> RuleSet:
     rules = rule_set(context.name, "iptables", source, [table for table, _ in lowered], bases)
     rules.remarks += remarks + [remark for chains in used for remark in chains.remarks]
     return rules
-
-
-def _as_typed(source: Source) -> Source:
-    """Without the colours of a terminal and the no-break spaces of a web page."""
-    if "\x1b" in source.text or "\xa0" in source.text:
-        source = Source(
-            source.path, re.sub(r"\x1b\[[\d;]*[mK]", "", source.text).replace("\xa0", " "), source.first_line
-        )
-    if len(longest := max(source.lines, key=len)) > MAX_LINE_LENGTH:
-        span = Span(source, source.first_line + source.lines.index(longest))
-        raise BadInput(Problem(span, f"the line is over the limit of {MAX_LINE_LENGTH} characters", "split it"))
-    return source
 
 
 def _lines(

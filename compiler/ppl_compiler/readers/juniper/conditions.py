@@ -28,6 +28,7 @@ _SIDES: dict[str, tuple[int, ...]] = {
     "address": _BOTH, "source-address": (SOURCE,), "destination-address": (DESTINATION,),
     "prefix-list": _BOTH, "source-prefix-list": (SOURCE,), "destination-prefix-list": (DESTINATION,),
 }  # fmt: skip
+_PLAIN = "source-address", "destination-address"
 _FIELDS = {
     "protocol": f.PROTOCOL, "next-header": f.PROTOCOL, "payload-protocol": f.PROTOCOL, "port": f.DST_PORT,
     "source-port": f.SRC_PORT, "destination-port": f.DST_PORT, "icmp-type": f.ICMP_TYPE, "icmp-code": f.ICMP_CODE,
@@ -48,6 +49,8 @@ class Condition(NamedTuple):
     key: str | tuple[int, ...]
     excepted: bool
     values: tuple[Prefix | Range | Formula, ...]
+    alone: Formula | None = None
+    """Its match where the term has no other of its key, if that is known already."""
 
 
 def prefix(text: str) -> Prefix:
@@ -78,13 +81,21 @@ class Conditions:
         sets: dict[str | tuple[int, ...], list[Condition]] = {}
         for condition in conditions:
             sets.setdefault(condition.key, []).append(condition)
-        return all_of(f.FAMILIES[self.version].test, *[self._test(*alike) for alike in sets.values()])
+        tests = [(len(alike) == 1 and alike[0].alone) or self._test(*alike) for alike in sets.values()]
+        return all_of(f.FAMILIES[self.version].test, *tests)
 
     def _parse(self, words: Words) -> list[Condition]:
+        if len(words) == 2 and words[0] in _PLAIN and self.version == 4:  # what big filters are made of
+            key = _SIDES[words[0]]
+            address, _, length = words[1].partition("/")
+            if block := filters.ipv4_block(key[0], address, filters.HOST_BITS.get(length)):
+                first, last = block.ranges[0]
+                return [Condition(key, False, (Addresses(4, first, first ^ last ^ 0xFFFFFFFF),), block)]
         try:
-            return self._parser(" ".join(words))
+            conditions = self._parser(" ".join(words))
         except UnexpectedInput:
             raise BadValue(f"cannot read `{' '.join(words)}`", "write a condition and a value or [ values ]") from None
+        return [each if type(each.key) is tuple else each._replace(alone=self._combined(each)) for each in conditions]
 
     def _plan(self, shape: Shape) -> Builder[list[Condition]]:
         plans = [
@@ -164,7 +175,7 @@ def _refuse_misspelling(keyword: str) -> None:
 
     if near := get_close_matches(keyword, [k for k in _KEYWORDS if abs(len(k) - len(keyword)) < 2], cutoff=0.85):
         raise BadValue(f"{keyword} is not a match condition", did_you_mean(keyword, near))
-    if not re.fullmatch(r"[a-z][\w-]*", keyword):
+    if not re.fullmatch(r"[a-z][a-z\d-]*", keyword):
         raise BadValue(f"unexpected {keyword}", "put several values in [ ]")
 
 

@@ -2,7 +2,9 @@
 
 from ppl_compiler.model import values
 
-PROTOCOLS = values.PROTOCOLS | {"dstopts": 60, "fragment": 44, "hop-by-hop": 0, "routing": 43, "no-next-header": 59}
+PROTOCOLS = values.PROTOCOLS | {
+    "dstopts": 60, "fragment": 44, "hop-by-hop": 0, "mobility": 135, "routing": 43, "no-next-header": 59,
+}  # fmt: skip
 
 PORTS = {
     "afs": 1483, "bgp": 179, "biff": 512, "bootpc": 68, "bootps": 67, "cmd": 514, "cvspserver": 2401, "dhcp": 67,
@@ -33,7 +35,7 @@ ICMP_TYPES = {
         "home-agent-address-discovery-request": 144, "home-agent-address-discovery-reply": 145,
         "mobile-prefix-solicitation": 146, "mobile-prefix-advertisement-reply": 147,
         "certificate-path-solicitation": 148, "certificate-path-advertisement": 149,
-        "private-experimentation-200": 200, "private-experimentation-201": 201,
+        "mldv2": 143, "private-experimentation-200": 200, "private-experimentation-201": 201,
     },
 }  # fmt: skip
 

@@ -6,8 +6,8 @@ from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Call, If, Program, unknown
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, did_you_mean, problem_at
-from ppl_compiler.model.tables import Attachment, Rule, RuleSet, Table, reachable_tables
-from ppl_compiler.model.values import Addresses
+from ppl_compiler.model.tables import Attachment, Rule, RuleSet, Table
+from ppl_compiler.model.values import Addresses, port_value
 from ppl_compiler.readers import Context, filters
 from ppl_compiler.readers.filters import DENY, PERMIT
 from ppl_compiler.readers.juniper.conditions import Condition, Conditions, Prefix, prefix
@@ -28,6 +28,7 @@ _UNFOLLOWED = (
     "policer", "three-color-policer", "hierarchical-policer", "prefix-action", "dscp", "traffic-class", "next-ip",
     "next-ip6", "next-interface", "next-hop-group", "routing-instance", "logical-system", "topology",
 )  # fmt: skip
+MAX_NESTING = 16
 _LONGEST_TERM_SHOWN = 40
 
 Key = tuple[str, int]
@@ -36,10 +37,17 @@ Key = tuple[str, int]
 
 def read(source: Source, context: Context) -> RuleSet:
     reader = _Reader(RuleSet(context.name, "firewall", "juniper", source, []))
+    term: Words = ("",)
     for line, words in statements(source, context.name):
+        if words[: len(term)] == term:  # most statements go on with the term before
+            reader.body.append((line, words[len(term) :]))
+            continue
         try:
+            reader.body = []
             reader.sort(line, words)
+            term = words[: len(words) - len(reader.body[-1][1])] if reader.body else ("",)
         except BadValue as error:
+            term = ("",)
             reader.problem(line, error)
     return reader.finish()
 
@@ -49,6 +57,8 @@ class _Reader:
         self.rules, self.source = rules, rules.source
         self.tables: dict[Key, Table] = {}
         self.terms: dict[Key, dict[str, list[Statement]]] = {}
+        self.body: list[Statement] = []
+        """That of the term which was sorted last."""
         self.prefix_lists: dict[str, list[Prefix]] = {}
         self.bindings: dict[tuple[str, Literal["in", "out"], int], tuple[int, bool, list[str]]] = {}
         self.chained: set[Table] = set()
@@ -75,6 +85,14 @@ class _Reader:
                     prefixes.append(prefix(rest[0]) if known else Maybe(f"the {rest[0]} of prefix list {name}"))
             case ("interfaces", name, "unit", unit, "family", "inet" | "inet6" as family, *rest) if not scope:
                 self.in_interface(line, f"{name}.{unit}", _VERSIONS[family], rest)
+            case ("interfaces", name, "family", *_) if "." in name:  # `set` takes ge-0/0/0.0 for a unit
+                self.sort(line, ("interfaces", name.partition(".")[0], "unit", name.partition(".")[2], *words[2:]))
+            case ("security", "policies" | "nat" as part, *_) | ("services", "nat" | "stateful-firewall" as part, *_):
+                self.note(part, line, f"what `{words[0]} {part}` does is not modelled")
+            case ("forwarding-options" | "routing-instances", *_, "filter", "input" | "output", name):
+                self.note(name, line, "filtering in a forwarding table is not modelled")
+            case ("groups" | "logical-systems", _, "interfaces", *_, "filter", _, name):
+                self.note(name, line, f"its binding inside `{words[0]}` is not modelled")
             case ("groups" | "logical-systems" as kind, name, "firewall" | "policy-options" as part, *rest):
                 self.sort(line, (part, *rest), f"{name}/")
                 if kind == "groups" and part == "firewall":
@@ -86,11 +104,13 @@ class _Reader:
         if key not in self.tables:
             self.tables[key], self.terms[key] = Table(key[0], default=DENY, span=Span(self.source, line)), {}
         if len(words) > 1 and words[0] == "term":
-            self.terms[key].setdefault(words[1], []).append((line, tuple(words[2:])))
+            self.body = self.terms[key].setdefault(words[1], [])
+            self.body.append((line, tuple(words[2:])))
         elif "from" in words or "then" in words:
             raise BadValue(f"unexpected {words[0]} in filter {key[0]}", "write term NAME before from and then")
 
     def in_interface(self, line: int, port: str, version: int, words: list[str]) -> None:
+        port_value(port)  # which refuses a name that is too long
         match words:
             case ["address", text, *_] if "eui-64" not in words:
                 own = self.rules.addresses.setdefault(port, [])
@@ -101,6 +121,8 @@ class _Reader:
                 _, was_list, before = self.bindings.get(key, (0, False, []))  # type: ignore[arg-type]
                 is_list, names = way.endswith("list"), [name.strip('"') for name in names if name not in "[]"]
                 names = names[1:] if names[:1] == ["filter-name"] else names
+                if not names:
+                    raise BadValue(f"{way} names no filter", "add its name")
                 self.bindings[key] = line, is_list, before + names if is_list and was_list else names  # type: ignore[index]
             case ["filter", "input-chain" | "output-chain" as way, *_]:
                 self.note(port, line, f"{way} is not modelled")
@@ -110,9 +132,13 @@ class _Reader:
         readers = {version: Conditions(version, self.prefix_lists) for _, version in self.tables}
         for key, table in self.tables.items():
             table.rules = [self.term(key, name, body, readers[key[1]]) for name, body in self.terms[key].items()]
-        for table in self.chained:
-            if table in reachable_tables(*table.programs()):
-                self.problems.append(Problem(table.span, f"filter {table.name} is nested in itself", "break the cycle"))
+        deepest = set(self.chained)
+        for _ in range(MAX_NESTING):
+            actions = (action for table in deepest for rule in table.rules for action in rule.actions)
+            deepest = {action.table for action in actions if type(action) is Call}
+        for table in deepest:
+            message = f"filter {table.name} is nested in itself, or over the limit of {MAX_NESTING} deep"
+            self.problems.append(Problem(table.span, message, "flatten the filters"))
         if self.problems:
             raise BadInput(*sorted(self.problems, key=lambda p: p.span.line if p.span else 0)[:MAX_PROBLEMS])
         if not self.tables and not rules.remarks:
@@ -136,9 +162,12 @@ class _Reader:
         actions: Program = PERMIT  # also for a term that only counts or logs
         for line, words in body:
             try:
+                if len(words) > 1 and words[0] == "from":
+                    conditions += reader.parse(words[1:])
+                    continue
                 match words:
-                    case ("from", _, *_):
-                        conditions += reader.parse(words[1:])
+                    case ("then", word) if word in _VERDICTS:
+                        actions = _VERDICTS[word]
                     case ("then", *_):
                         actions = self.actions(label, line, words[1:], actions)
                     case ("filter", nested):
@@ -191,6 +220,8 @@ class _Reader:
                 program = self.program(tables, version)
                 if len(names) > 1:
                     self.rules.lists["+".join(names)] = program
+            if port.startswith("lo0."):
+                self.note(port, line, "guarding the device itself is not modelled in a network")
             self.rules.attachments.append(Attachment(port, direction, program))
             self.rules.ports.setdefault(port, Span(self.source, line))
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ppl_compiler.model.source import BadInput, Problem, Source, Span
+from ppl_compiler.readers.lines import refuse_long_lines
 
 Words = tuple[str, ...]
 Statement = tuple[int, Words]
@@ -13,7 +14,7 @@ MAX_DEPTH = 50
 _WORD = re.compile(r'"(?:[^"\\]|\\.)*"|[\[\]]|[^\s\[\]]+')
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|/\*(?s:.*?)(?:\*/|\Z)|#.*')
 _PROMPT = re.compile(
-    r"^[ \t]*(?:\S*@\S+# ?(?=set |delete |deactivate |activate |insert |edit |top)|\S*@\S+[>#$%].*|\$ .*"
+    r"^[ \t]*(?:[^\s@]*+@\S+# ?(?=set |delete |deactivate |activate |insert |edit |top)|[^\s@]*+@\S+[>#$%].*|\$ .*"
     r"|\{(?:master|backup|primary|secondary|linecard)[\w:]*\}|---\(more.*?\)---)",
     re.MULTILINE,
 )
@@ -26,14 +27,15 @@ _MARKS = ("inactive:", "delete:", "replace:", "protect:", "active:")
 
 def statements(source: Source, name: str) -> list[Statement]:
     """`name` is for a filter of which only the terms are shown."""
+    refuse_long_lines(source)
     text = source.text
     if "@" in text or "$ " in text or "---(" in text or re.search(r"\{\w+[:}]", text):
         text = _PROMPT.sub("", text)
     if "#" in text or "/*" in text:
         text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-    if re.search(r"(?mi)^[ \t]*set\s", text) and not re.search(r"(?m)\{[ \t]*$", text):
+    if not re.search(r"(?m)\{[ \t]*$", text) and re.search(r"(?mi)^[ \t]*set\s", text):
         return _commands(source, text)
-    return list(_braces(source, _EDIT.sub("", text), name))
+    return list(_braces(source, _EDIT.sub("", text) if "[edit" in text else text, name))
 
 
 def _words(text: str) -> Words:
@@ -46,7 +48,7 @@ def _braces(source: Source, text: str, name: str) -> Iterator[Statement]:
     line = source.first_line + text.count("\n", 0, start)
     path: Words | None = ()  # None inside what is inactive
     outer: list[tuple[Words | None, int]] = []
-    for space, body, end in _STATEMENT.findall(text, start):
+    for space, body, end in map(re.Match.groups, _STATEMENT.finditer(text, start)):
         line += space.count("\n")
         if end == "}" and outer and not body:
             path = outer.pop()[0]
@@ -58,7 +60,7 @@ def _braces(source: Source, text: str, name: str) -> Iterator[Statement]:
                 inner = ("firewall", "filter", name) if words[0] == "term" else _PARENTS.get(words[0], ())
             if inner is not None:
                 inner += words
-                if end == ";" or words[:1] in (("term",), ("filter",), ("prefix-list",)):
+                if end == ";" or (words and words[0] in ("term", "filter", "prefix-list")):
                     yield line, inner
             if end == "{":
                 outer.append((path, line))
@@ -73,21 +75,26 @@ def _braces(source: Source, text: str, name: str) -> Iterator[Statement]:
             )
         elif outer:
             raise _bad(source, outer[-1][1], "this { is never closed: the text is cut short", "save all of it again")
-        line += body.count("\n")
+        if "\n" in body:
+            line += body.count("\n")
 
 
 def _commands(source: Source, text: str) -> list[Statement]:
     found: list[Statement] = []
     inactive: set[Words] = set()
+    deleted: dict[Words, int] = {}
     base: Words = ()
     for line, command in enumerate(text.split("\n"), source.first_line):
+        if command.startswith("set ") and not base:
+            found.append((line, _words(command[4:])))
+            continue
         if not (words := _words(command)):
             continue
         verb, path = words[0].lower(), base + words[1:]
         if verb == "set":
             found.append((line, path))
         elif verb == "delete":
-            found = [statement for statement in found if statement[1][: len(path)] != path]
+            deleted[path] = line
         elif verb == "deactivate":
             inactive.add(path)
         elif verb == "activate":
@@ -100,6 +107,8 @@ def _commands(source: Source, text: str) -> list[Statement]:
             base = _words(edit[1])
         elif "firewall" in path[:1] and verb not in ("annotate", "protect", "show", "commit", "exit", "insert"):
             raise _bad(source, line, f"cannot apply {verb}", f"the commands that are read are {', '.join(_COMMANDS)}")
+    for length in {len(path) for path in deleted}:
+        found = [(line, words) for line, words in found if line > deleted.get(words[:length], 0)]
     for length in {len(path) for path in inactive}:
         found = [statement for statement in found if statement[1][:length] not in inactive]
     return found

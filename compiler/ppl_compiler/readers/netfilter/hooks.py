@@ -8,6 +8,7 @@ from ppl_compiler.model.actions import TO_SELF, Assume, Call, Copy, DecrementTtl
 from ppl_compiler.model.source import Source
 from ppl_compiler.model.tables import Entry, Hook, RuleSet, Table
 from ppl_compiler.model.values import port_value
+from ppl_compiler.readers.filters import TRANSPORT_FIELDS
 from ppl_compiler.readers.netfilter import conntrack
 from ppl_compiler.readers.netfilter.survey import Survey
 from ppl_solvers.formula import TRUE, Formula, Maybe, Var, all_of, any_of, equals, negate, variables
@@ -15,7 +16,7 @@ from ppl_solvers.formula import TRUE, Formula, Maybe, Var, all_of, any_of, equal
 PRIORITIES = {"raw": -300, "mangle": -150, "dstnat": -100, "filter": 0, "security": 50, "srcnat": 100}
 _REASSEMBLY, _TRACKING = -400, -200
 _ENTRY_HOOKS = ("prerouting", "output")
-_TRANSPORT = {f.SRC_PORT, f.DST_PORT, f.TCP_FLAGS, f.ICMP_TYPE, f.ICMP_CODE}
+_DOCKER_ISOLATION = "DOCKER-ISOLATION-STAGE-2"
 _CONNECTION = {f.STATE, f.REPLY, f.CT_MARK}
 
 
@@ -51,6 +52,9 @@ def rule_set(name: str, format: str, source: Source, tables: list[Table], bases:
 
     Each rule with a `Maybe` or an unknown action gets its `Unchecked` remark here.
     """
+    for table in tables:
+        if table.name.endswith(_DOCKER_ISOLATION):  # Docker rewrites it, and needs its DROP once it has two networks
+            table.rules = [rule._replace(fixed=True) for rule in table.rules]
     survey = Survey(tables)
     versions = {base.version for base in bases}
     family = f.FAMILIES[version].test if len(versions) == 1 and (version := versions.pop()) else f.IS_IP
@@ -73,7 +77,7 @@ def _hide_ports_of_later_fragments(tables: list[Table]) -> None:
     has_header = negate(equals(f.FRAGMENT, f.LATER_FRAGMENT))
     for table in tables:
         for index, rule in enumerate(table.rules):
-            if not _TRANSPORT.isdisjoint(variables(rule.match)):
+            if not TRANSPORT_FIELDS.isdisjoint(variables(rule.match)):
                 table.rules[index] = rule._replace(match=all_of(has_header, rule.match))
 
 

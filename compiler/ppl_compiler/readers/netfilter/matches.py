@@ -1,5 +1,7 @@
 """Matches that both tools have. One that is not modelled gets one text for both, so that `diff` can pair them."""
 
+from collections.abc import Iterable
+
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.values import parse_addresses
 from ppl_compiler.readers.netfilter.conntrack import Side
@@ -10,12 +12,28 @@ ADDRESS_TYPES = (
     "unspec", "unicast", "local", "broadcast", "anycast", "multicast", "blackhole", "unreachable", "prohibit", "throw",
     "nat", "xresolve",
 )  # fmt: skip
+NO_WAY_BACK = Maybe("failing the reverse-path check")
 
 
-def limit(count: int, unit: str, burst: int = 5) -> Formula:
+def limit(count: int, unit: str, burst: int = 5) -> Maybe:
     """Under `count` packets per unit of `SECONDS`. Negate it for `limit rate over`."""
     name = next(name for name, seconds in SECONDS.items() if count * seconds % SECONDS[unit] == 0)
     return Maybe(f"limit rate {count * SECONDS[name] // SECONDS[unit]}/{name} burst {burst}")
+
+
+def connections(count: int) -> Maybe:
+    """At most so many are open."""
+    return Maybe(f"ct count {count}")
+
+
+def key(field: str, free_bits: int = 0) -> str:
+    """saddr, daddr, sport or dport, perhaps without its last bits."""
+    return f"{field} less {free_bits} bits" if free_bits else field
+
+
+def for_each(test: Maybe, keys: Iterable[str], table: str = "") -> Maybe:
+    """A limit that is kept apart for each value of the keys, as by hashlimit, connlimit or a meter."""
+    return Maybe(f"{test.text} for each {' and '.join(sorted(keys)) or 'packet'}{table and f' in {table}'}")
 
 
 def packet_type(name: str) -> Formula:

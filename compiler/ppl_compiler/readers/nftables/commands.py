@@ -4,6 +4,7 @@ import glob
 import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -29,6 +30,8 @@ _COMMAND = re.compile(
     r"([^\s{]*)\s*([^\s{]*)\s*(.*)"
 )
 _POSITION = re.compile(r"(handle|position|index)\s+(\d+)\s*")
+_PLAIN_RULE = re.compile(rf"add rule ({'|'.join(FAMILIES)}) ([\w-]+) ([\w-]+) ++(?!handle|position|index)").match
+"""A short cut for what big scripts are made of."""
 _DEFINITION = re.compile(r"(define|redefine|undefine)\s+([a-zA-Z_.][\w./-]*)\s*(?:=\s*(\S.*))?")
 _VARIABLE = re.compile(r'"[^"]*"|\$([a-zA-Z_][\w./-]*)')
 _DIRECTIVES = ("define", "redefine", "undefine", "include")
@@ -42,11 +45,12 @@ class Session:
         self.tables: dict[str, NftTable] = {}
         self.problems: list[Problem] = []
         self.unchecked: list[Unchecked] = []
+        self.included: list[Source] = []
         self._blocks: list[Block] = []
         self._variables: ChainMap[str, str] = ChainMap()
         self._files: list[Path] = []
         self._serial = count(1)
-        self._expanded = self._included = 0
+        self._expanded = 0
 
     def read(self, source: Source, within: str = "") -> None:
         self._files.append(Path(source.path).resolve())
@@ -67,6 +71,8 @@ class Session:
                     opened = self._open(text, span)
                 elif blocks and type(chain := blocks[-1]) is Chain and not text.startswith(_NOT_RULES):
                     chain.rules.append(Written(text, span))
+                elif not blocks and (plain := _PLAIN_RULE(text)):
+                    self._chain(*plain.groups()).rules.append(Written(text[plain.end() :], span))
                 else:
                     self._statement(text, span)
             except ValueError as error:
@@ -177,17 +183,20 @@ class Session:
             self.unchecked.append(Unchecked(Subject("include", span), f"no file here matches {pattern}"))
         kinds: dict[type, str] = {NftTable: "table", Chain: "chain"}
         for file in found:
-            self._included += 1
             if file.resolve() in self._files:
                 raise BadValue(f"{pattern} includes itself", "remove one include of the circle")
-            if len(self._files) > MAX_INCLUDE_DEPTH or self._included > MAX_INCLUDES:
+            if len(self._files) > MAX_INCLUDE_DEPTH or len(self.included) >= MAX_INCLUDES:
                 limits = f"{MAX_INCLUDE_DEPTH} levels or {MAX_INCLUDES} files"
                 raise BadInput(Problem(span, f"includes are over the limit of {limits}", "join some of the files"))
             shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-            self.read(Source.read(shown, span), kinds.get(type(self._blocks[-1]), "set") if self._blocks else "file")
+            self.included.append(source := Source.read(shown, span))
+            self.read(source, kinds.get(type(self._blocks[-1]), "set") if self._blocks else "file")
 
     def _table(self, family: str | None, name: str) -> NftTable:
         return _named(self.tables, f"{family or 'ip'} {name}", "table")
+
+    def _chain(self, family: str | None, table: str, name: str) -> Chain:
+        return _named(self._table(family, table).chains, name, "chain")
 
     def _command(self, text: str, span: Span) -> Block:
         found = _COMMAND.fullmatch(text)
@@ -202,7 +211,7 @@ class Session:
             raise BadValue(f"{owner or text} is not an nft command", hint)
         match verb or "add", kind or "rule":
             case "add" | "insert" | "replace" | "delete" | "destroy" as verb, "rule":
-                _change_rule(_named(self._table(family, owner).chains, name, "chain"), verb, rest, span)
+                _change_rule(self._chain(family, owner, name), verb, rest, span)
             case "flush", "ruleset":
                 self.tables = {key: table for key, table in self.tables.items() if family not in (None, table.family)}
             case "add" | "create", "table" if owner:
@@ -222,7 +231,7 @@ class Session:
                 named = _named(self._table(family, owner).sets, name, "set")
                 named.changes.append((verb in ("add", "create"), Written(rest, span)))
             case "flush", "chain":
-                _named(self._table(family, owner).chains, name, "chain").rules.clear()
+                self._chain(family, owner, name).rules.clear()
             case "flush", "set" | "map":
                 _named(self._table(family, owner).sets, name, "set").changes.clear()
             case "delete" | "destroy", "chain" | "set" | "map":
@@ -240,6 +249,15 @@ class Session:
             case _:
                 raise BadValue("this is not a whole nft command", "write one such as: add chain inet filter input")
         return None
+
+
+def included_by(source: Source) -> list[str]:
+    """The real paths of the files that it includes, directly or not, as far as it can be read."""
+    session = Session()
+    if "include" in source.text:
+        with suppress(BadInput):
+            session.read(source)
+    return [str(Path(included.path).resolve()) for included in session.included]
 
 
 def _change_rule(chain: Chain, verb: str, text: str, span: Span) -> None:

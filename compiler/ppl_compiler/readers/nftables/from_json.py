@@ -27,7 +27,7 @@ def pieces(source: Source) -> Iterator[Piece]:
 
 
 def _command(item: Object) -> list[Piece]:
-    verb = next((word for word in _VERBS if word in item), "")
+    verb = "" if "rule" in item else next((word for word in _VERBS if word in item), "")
     wrapped = item.take(verb, Object) if verb else item
     kind = next(iter(wrapped), "")
     if kind == "ruleset":
@@ -36,7 +36,7 @@ def _command(item: Object) -> list[Piece]:
         return []
     body = wrapped.take(kind, Object)
     keys = ("name",) if kind == "table" else ("table", "chain" if kind == "rule" else "name")
-    names = (re.sub(r'[\s{}"$]', "_", body.take(key, str)) for key in keys)
+    names = [_name(body.take(key, str)) for key in keys]
     head = f"{verb or 'add'} {kind} {body.take('family', str)} {' '.join(names)}"
     try:
         if kind == "rule":
@@ -48,9 +48,14 @@ def _command(item: Object) -> list[Piece]:
         if verb not in ("", "add", "create"):
             return [("statement", f"{head} {body.get('newname', '')}".strip(), body.span)]
         inner: list[Piece] = [("statement", text, body.span) for text in _properties(kind, body)]
-    except (KeyError, TypeError, AttributeError, IndexError):
+    except (LookupError, TypeError, AttributeError):
         raise BadValue(f"this {kind} does not follow nft's JSON schema", "see libnftables-json(5)") from None
     return [("open", head, body.span), *inner, ("close", "", body.span)]
+
+
+@cache
+def _name(text: str) -> str:
+    return re.sub(r'[\s{}"$]', "_", text)
 
 
 def _properties(kind: str, body: Object) -> Iterator[str]:
@@ -81,7 +86,7 @@ def _statement(item: Object | str) -> str:
 def _known_statement(kind: str, body: Any) -> str:
     match kind:
         case "match":
-            sign = {"in": ""}.get(body["op"], body["op"])
+            sign = "" if body["op"] == "in" else body["op"]
             left, right = _expression(body["left"]), _expression(body["right"])
             return f"{left} {right}" if not sign or (sign == "==" and _is_plain(left)) else f"{left} {sign} {right}"
         case "accept" | "drop" | "continue" | "return" | "notrack" | "queue" | "synproxy":
@@ -103,12 +108,14 @@ def _known_statement(kind: str, body: Any) -> str:
             return f"{kind} name {_quoted(body)}"
         case "limit":
             unit = body.get("rate_unit", "packets").replace("packets", "")
-            burst = f" burst {body['burst']} {body.get('burst_unit', 'packets')}" if body.get("burst") else ""
-            return f"limit rate {_over(body)}{body['rate']}{unit and ' ' + unit}/{body['per']}{burst}"
+            burst = (
+                f" burst {_expression(body['burst'])} {body.get('burst_unit', 'packets')}" if body.get("burst") else ""
+            )
+            return f"limit rate {_over(body)}{_expression(body['rate'])}{unit and ' ' + unit}/{body['per']}{burst}"
         case "quota":
-            return f"quota {_over(body)}{body['val']} {body.get('val_unit', 'bytes')}"
+            return f"quota {_over(body)}{_expression(body['val'])} {body.get('val_unit', 'bytes')}"
         case "ct count":
-            return f"ct count {_over(body)}{body['val']}"
+            return f"ct count {_over(body)}{_expression(body['val'])}"
         case "snat" | "dnat" | "masquerade" | "redirect":
             body = body or {}
             options = [*_listed(body.get("flags", [])), *_listed(body.get("type_flags", []))]
@@ -127,17 +134,25 @@ def _known_statement(kind: str, body: Any) -> str:
 
 
 def _expression(node: Any) -> str:
+    if type(node) is Object:
+        ((kind, body),) = node.items()
+        return _compound(kind, body)
+    if type(node) is int:
+        return str(node)
     match node:
         case bool():
             return "exists" if node else "missing"
-        case int() | float():
+        case float():
             return str(node).removesuffix(".0")
         case str():
             node = node.removesuffix(" [invalid type]")
             return node if _BARE(node) and not _KEYWORD(node) else _quoted(node)
         case list():
             return "(" + " | ".join(map(_expression, node)) + ")"
-    ((kind, body),) = node.items()
+    raise TypeError(node)
+
+
+def _compound(kind: str, body: Any) -> str:
     match kind:
         case "payload" if "base" in body:
             return f"@{body['base']},{body['offset']},{body['len']}"
@@ -155,7 +170,7 @@ def _expression(node: Any) -> str:
             return _selector(kind, body["name"], body.get("field"))
         case "numgen" | "jhash" | "symhash":
             what = _expression(body["expr"]) if kind == "jhash" else body.get("mode", "")
-            options = (f"{word} {body[word]}" for word in ("mod", "seed", "offset") if body.get(word))
+            options = (f"{word} {_expression(body[word])}" for word in ("mod", "seed", "offset") if body.get(word))
             return " ".join([kind, what, *options])
         case "set":
             return _set(body)

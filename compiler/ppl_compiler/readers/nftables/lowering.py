@@ -9,21 +9,27 @@ from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import ACCEPT, DROP, RETURN, Call, Choose, If, Program, unknown
 from ppl_compiler.model.source import BadValue, did_you_mean
 from ppl_compiler.model.tables import Table
-from ppl_compiler.model.values import parse_number
+from ppl_compiler.model.values import parse_address, parse_number
 from ppl_compiler.readers.netfilter import conntrack, matches
 from ppl_compiler.readers.nftables.effects import assignment, reads_packet, translation
 from ppl_compiler.readers.nftables.matching import compare, guard_of, is_plain, key_of, keys_of, member, settled
 from ppl_compiler.readers.nftables.objects import among
 from ppl_compiler.readers.nftables.selectors import HEADERS, NotModelled
 from ppl_compiler.readers.nftables.syntax import Node, elements, is_set, parse, show
-from ppl_solvers.formula import FALSE, TRUE, And, Formula, In, Maybe, all_of, conjuncts, negate
+from ppl_solvers.formula import FALSE, TRUE, And, Formula, In, Maybe, Var, all_of, conjuncts, negate
 
 _SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "not": "!"}
 _VERDICTS: dict[str, Program] = {"accept": (ACCEPT,), "drop": (DROP,), "return": (RETURN,), "continue": ()}
 _LIMIT = re.compile(r"limit rate (over |until )?(\d+) ?/ ?(\w+)(?: burst (\d+) ?packets)?")
+_METERED = re.compile(r"\{ ?(?P<keys>.+?) (?P<kind>limit rate|ct count) (?P<over>over )?(?P<bound>\d[^{}]*?) ?\}")
+_METER_KEY = re.compile(r"(ip6?|tcp|udp|sctp) ([sd]addr|[sd]port)(?: (?:&|and) (\S*[.:]\S+))?")
 _CT_ADDRESS = re.compile(r"\b(ct original) (?=[sd]addr)")
 _INCIDENTAL = re.compile(r" used \w+ ?\w*bytes| burst 5 packets| size \d+| timeout \w+")
 """What one listing of a stateful match shows and another leaves out."""
+_TYPES: dict[Var | None, str] = {
+    f.SRC_IP: "ipv4_addr", f.DST_IP: "ipv4_addr", f.SRC_IP6: "ipv6_addr", f.DST_IP6: "ipv6_addr",
+    f.SRC_PORT: "inet_service", f.DST_PORT: "inet_service", f.PROTOCOL: "inet_proto",
+}  # fmt: skip
 _VERSIONS = {"ip": 4, "ip6": 6}
 _ROOM = Maybe("room in the set that it adds to")
 
@@ -33,6 +39,7 @@ class Contents(NamedTuple):
 
     elements: Mapping[Node, Node]
     changing: bool = False
+    type: str = ""
 
 
 Step: TypeAlias = tuple[tuple[Formula, ...], Program, tuple[In, ...]]
@@ -107,7 +114,7 @@ class Lowering:
             case ("update", verb, name, body):
                 self._contents(name)
                 if re.search(r"\b(limit\s+rate|ct\s+count|quota)\b", body):
-                    return Maybe(_INCIDENTAL.sub("", show(node))), ()
+                    return _metered(name[1:], body) or Maybe(_INCIDENTAL.sub("", show(node))), ()
                 return TRUE if verb == "delete" else _ROOM, ()
             case ("update", _):
                 return _ROOM, ()
@@ -115,6 +122,8 @@ class Lowering:
                 return TRUE, ()
             case ("stateful", text, _) if text.startswith("counter"):
                 return TRUE, ()
+            case ("stateful", text, str(body)) if text.startswith("meter"):
+                return _metered(text.split()[1], body) or Maybe(_INCIDENTAL.sub("", show(node))), ()
             case ("stateful", text, *_) if not text.startswith("synproxy"):
                 return Maybe(_INCIDENTAL.sub("", show(node))), ()
             case ("other", "notrack"):
@@ -130,13 +139,13 @@ class Lowering:
             return compare(left, sign, right)
         if sign not in (None, "==", "!="):
             raise BadValue(f"{sign} cannot compare with a set", "use == or !=")
-        contents = self._contents(right)
+        contents = self._contents(right, left)
         if not contents.changing:
             return member(left, list(contents.elements), sign == "!=")
         guess = Maybe(f"{show(left)} {show(right)} (its content can change)")
         return negate(guess) if sign == "!=" else guess
 
-    def _contents(self, word: str) -> Contents:
+    def _contents(self, word: str, key: Node = None) -> Contents:
         if is_set(word):
             items = list(elements(word))
             if not items:
@@ -146,6 +155,8 @@ class Lowering:
             return Contents({}, changing=True)
         if word[0] != "@" or word[1:] not in self.sets:
             raise BadValue(f"{word} is not a set of this table", did_you_mean(word, self.sets) or "declare it")
+        if key:
+            _check_type(word, self.sets[word[1:]].type, key)
         return self.sets[word[1:]]
 
     def _verdict(self, node: Node) -> Program:
@@ -167,7 +178,7 @@ class Lowering:
 
     def _lookup(self, key: Node, source: str, use: Callable[[Node], Program]) -> tuple[Formula, Program]:
         """A packet whose key is not in the map fails the rule."""
-        contents = self._contents(source)
+        contents = self._contents(source, key)
         groups: dict[Node, list[Node]] = {}
         for element, data in contents.elements.items():
             if data is None:
@@ -207,6 +218,14 @@ class Lowering:
             test, program = self._given(address, to)
             test = all_of(test, self._given(port, lambda _: ())[0])
         return all_of(f.FAMILIES[version].test if version else TRUE, test), program
+
+
+def _check_type(name: str, declared: str, key: Node) -> None:
+    """Only the usual types are told apart."""
+    types = re.findall(r"\w+", declared.partition(":")[0])
+    looked_up = [_TYPES.get(part.selector.var) for part in keys_of(key)]
+    if set(types) <= set(_TYPES.values()) and all(looked_up) and looked_up != types:
+        raise BadValue(f"{name} holds {' . '.join(types)}, which {show(key)} is not", "give each type its own set")
 
 
 def _needs(left: Node) -> tuple[In, ...]:
@@ -269,6 +288,30 @@ def _rejects(text: str) -> Formula:
     """A reply of one protocol ties the rule to it."""
     kind = [*text.split(), "", ""][2]
     return {"tcp": HEADERS["tcp"], "icmp": f.IS_IPV4, "icmpv6": f.IS_IPV6}.get(kind, TRUE)
+
+
+def _metered(name: str, body: str) -> Formula | None:
+    """A limit for each address or port, in the words that iptables' hashlimit and connlimit get."""
+    found = _METERED.fullmatch(re.sub(r" timeout \w+", "", show(body)))
+    if not found:
+        return None
+    guards, keys = [], []
+    for text in found["keys"].split(" . "):
+        if not (part := _METER_KEY.fullmatch(text)):
+            return None
+        guards.append(HEADERS.get(part[1], TRUE))
+        bits, mask = 128 if part[1] == "ip6" else 32, parse_address(part[3])[1] if part[3] else None
+        free = 0 if mask is None else bits - mask.bit_count()
+        if mask is not None and mask != (1 << bits) - (1 << free):
+            return None
+        keys.append(matches.key(part[2], free))
+    if found["kind"] == "ct count":
+        under: Formula = matches.connections(parse_number(found["bound"], 2**32))
+    else:
+        under = _limit(f"limit rate {found['bound']}")
+    assert isinstance(under, Maybe)
+    under = matches.for_each(under, keys, name.strip('"') if found["kind"] == "limit rate" else "")
+    return all_of(*guards, negate(under) if found["over"] else under)
 
 
 def _limit(text: str) -> Formula:

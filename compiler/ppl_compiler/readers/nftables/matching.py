@@ -191,6 +191,8 @@ def compare(left: Node, sign: str | None, right: Node) -> Formula:
     key = key_of(left)
     if key.text.startswith("ct status"):
         return _status(key, sign, right)
+    if key.text == "fib saddr . iif oif" and sign in (None, "==", "!=") and right in ("0", "missing", "exists"):
+        return matches.NO_WAY_BACK if (right == "exists") == (sign == "!=") else negate(matches.NO_WAY_BACK)
     try:
         if right[0] == "under" and key.selector.flags:
             key, right, sign = key._replace(mask=key.mask & key.number(right[2])), right[1], sign or "=="

@@ -8,6 +8,7 @@ from ppl_compiler.readers.netfilter.hooks import PRIORITIES
 
 FAMILIES = ("ip", "ip6", "inet", "arp", "bridge", "netdev")
 _HOOKS = ("prerouting", "input", "forward", "output", "postrouting", "ingress", "egress")
+_HOOKS_OF = {"nat": ("prerouting", "input", "output", "postrouting"), "route": ("output",)}
 _BASE = re.compile(
     r"type\s+(\S+)\s+hook\s+(\S+)\s+(?:devices?\b\s*=?(.*?))?priority\s+(.+?)(?:\s+devices?\b\s*=?(.*))?"
 )
@@ -35,6 +36,8 @@ class Chain:
             raise BadValue("this is not a whole hook", "write: type filter hook input priority filter; policy drop;")
         kind, hook, devices, priority, later_devices = found.groups()
         self.type, self.hook = among(kind, ("filter", "nat", "route"), "chain type"), among(hook, _HOOKS, "hook")
+        if self.hook not in _HOOKS_OF.get(kind, _HOOKS):
+            raise BadValue(f"{hook} is no hook for a {kind} chain", f"write one of {', '.join(_HOOKS_OF[kind])}")
         self.devices = re.findall(r'[^\s",{}]+', devices or later_devices or "")
         parts = _PRIORITY.fullmatch(priority.replace('"', ""))
         if not parts:

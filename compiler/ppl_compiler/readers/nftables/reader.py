@@ -20,6 +20,7 @@ from ppl_compiler.readers.nftables.syntax import Node, elements
 from ppl_solvers.formula import one_of
 
 _INGRESS = -(2**40)  # before every priority of prerouting
+_NAT_HOOKS = {"src": ("postrouting", "input"), "dst": ("prerouting", "output")}
 _UPDATED = re.compile(r"\b(?:add|update|delete)\s+(?:[^@{}\n]*\s)?@([\w./-]+)")
 
 
@@ -52,7 +53,7 @@ def read(source: Source, context: Context) -> RuleSet:
         raise BadInput(*problems[:MAX_PROBLEMS])
     ordered = [base for _, base in sorted(bases, key=lambda item: item[0])]
     rules = hooks.rule_set(context.name, "nftables", source, tables + [base.table for base in ordered], ordered)
-    rules.tables = tables
+    rules.tables, rules.sources = tables, session.included
     rules.remarks += session.unchecked
     return rules
 
@@ -117,17 +118,21 @@ def _contents(named: NamedSet, updated: bool, problems: list[Problem]) -> Conten
                 raise BadValue("a set of prefixes needs flags interval", "add: flags interval")
         except ValueError as error:
             problems.append(located(span, error))
-    return Contents(held, changing or (not held and "constant" not in named.flags))
+    return Contents(held, changing or (not held and "constant" not in named.flags), named.type)
 
 
 def _misplaced_nat(chain: Chain, table: Table) -> list[Problem]:
-    if chain.type == "nat":
-        return []
-    marks = [Set(var, 1) for var in conntrack.TRANSLATED.values()]
-    rules = (rule for rule in table.rules if len(rule.actions) > 1 and rule.actions[-2] in marks)
-    return [
-        Problem(rule.span, f"NAT cannot work in a {chain.type} chain", "give the chain: type nat") for rule in rules
-    ]
+    problems: list[Problem] = []
+    for side, var in conntrack.TRANSLATED.items():
+        if chain.type != "nat":
+            message, hint = f"NAT cannot work in a {chain.type} chain", "give the chain: type nat"
+        elif chain.hook not in _NAT_HOOKS[side]:
+            message, hint = f"this kind of NAT cannot work at {chain.hook}", f"use {' or '.join(_NAT_HOOKS[side])}"
+        else:
+            continue
+        mark = (Set(var, 1),)
+        problems += (Problem(rule.span, message, hint) for rule in table.rules if rule.actions[-2:-1] == mark)
+    return problems
 
 
 def _base(chain: Chain, table: Table, family: str) -> hooks.BaseChain:

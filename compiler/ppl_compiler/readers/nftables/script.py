@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from ppl_compiler.model.source import BadInput, Problem, Source, Span
+from ppl_compiler.readers.netfilter.survey import MAX_NESTING
 from ppl_compiler.readers.nftables import SIGNATURE
 from ppl_compiler.readers.nftables.syntax import TEMPLATE
 
@@ -67,6 +68,8 @@ def pieces(source: Source, within: str = "") -> Iterator[Piece]:
                     depth = 1
                     continue
                 blocks.append((header[1] if header else "chain", span))
+                if len(blocks) > MAX_NESTING:
+                    raise _bad(span, f"blocks nest over the limit of {MAX_NESTING}", "check that each is closed")
                 yield "open", text, span
             elif text:
                 yield "statement", text, span

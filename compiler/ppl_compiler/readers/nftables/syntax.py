@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from lark import ParseTree, Token, UnexpectedInput
 
 from ppl_compiler.model.source import BadValue, did_you_mean
+from ppl_compiler.readers.lines import MAX_RULE_LENGTH
 from ppl_grammars import load
 from ppl_grammars.shapes import Builder, LineParser, Shape
 
@@ -41,6 +42,8 @@ class BadSyntax(BadValue):
 
 def parse(text: str) -> tuple[Node, ...]:
     """The statements of a rule, less those that only log, count or comment."""
+    if len(text) > MAX_RULE_LENGTH and len(re.sub(r"\{[^{}]*\}", "", text)) > MAX_RULE_LENGTH:
+        raise BadValue(f"outside its sets, the rule is over the limit of {MAX_RULE_LENGTH} characters", "split it")
     try:
         return _parser(_LITERAL_OR_CHAIN if "jump" in text or "goto" in text else _LITERAL)(text)
     except UnexpectedInput as error:

@@ -7,7 +7,7 @@ from ppl_compiler.model.fields import DST_IP
 from ppl_compiler.model.source import BadValue, Source, Span
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.readers import Context
-from ppl_compiler.readers.lines import parse_lines
+from ppl_compiler.readers.lines import MAX_LINE_LENGTH, parse_lines, refuse_long_lines
 from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Ops, TableId
 from ppl_compiler.readers.openflow.switch import INTERNAL_TABLE, Switch, rule_set
 from ppl_compiler.readers.openflow.syntax import parse_line
@@ -17,10 +17,13 @@ from ppl_solvers.ranges import Ranges
 EXAMPLE = "a flow looks like: priority=100,ip,nw_dst=10.0.0.0/8,actions=output:2"
 _MAX_FAMILIAR = 20_000
 _PLAIN = re.compile(r"[ \t]*(?:priority|cookie|table|duration|in_port)=")
-_OPTIONS = r"(?:\s+(?:-[OFt]\s+\S+|-\S+))*"
+_COUNTERS = re.compile(
+    r" cookie=0x[\da-f]{1,16}, duration=[\d.]+s, (table=\d+, )n_packets=\d+, n_bytes=\d+, (?:\w{4}_age=\d+, )*"
+).match
+_OPTIONS = r"(?:\s+(?:-[OFt]\s+\S+|-\S+))*+"
 _COMMAND = re.compile(
     rf"\b(?:ovs-ofctl|ovs-appctl|dpctl){_OPTIONS}\s+(?P<verb>[\w/-]+){_OPTIONS}(?:\s+(?P<switch>[^\s|>]+))?{_OPTIONS}"
-    r"\s*(?P<quote>['\"]?)(?P<entry>.*?)(?P=quote)[\s;]*$"
+    r"\s*(?P<quote>['\"]?)(?P<entry>.*)(?P=quote)$"
 )
 _SECTION = re.compile(r"\*\*\* (\S+) -+\s*$")
 _NO_ENTRY = re.compile(r"\s*(?:#|//|$|(?:NX|OFP)ST_\w+ reply|\S*(?: \S+\])?[$#%>](?:\s|$)|(?:sudo +)?ovs-vsctl )")
@@ -33,6 +36,7 @@ def read(source: Source, context: Context) -> RuleSet:
 
 
 def read_switches(source: Source, needed: Ranges | None = None) -> dict[str, Switch]:
+    refuse_long_lines(source, MAX_LINE_LENGTH)
     text = _Text(source, needed)
     for number, entry in parse_lines(source, text.entries(), text.parse, EXAMPLE):
         if entry is not None:
@@ -67,6 +71,8 @@ class _Text:
             verb, self.refused = self.refused, ""
             raise BadValue(f"{verb} cannot be followed here", "run the script, and check what dump-flows prints")
         before, _, rest = line.partition("nw_dst=")
+        if rest and (counted := _COUNTERS(before)):
+            before = counted[1] + before[counted.end() :]
         address, separator, after = rest.partition(" " if " actions=" in rest else ",")
         familiar = self.familiar.get((before, separator, after))
         if familiar and (prefix := quick_prefix(address)):
@@ -95,7 +101,7 @@ class _Text:
         for number, line in enumerate(self.source.text.split("\n"), self.source.first_line):
             if _PLAIN.match(line):
                 started = True
-            elif command := _COMMAND.search(line):
+            elif command := _COMMAND.search(line.rstrip(" \t;")):
                 if not (line := self.follow(command)):
                     continue
             elif section := _SECTION.match(line):

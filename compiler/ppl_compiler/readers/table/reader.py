@@ -11,7 +11,7 @@ from ppl_compiler.model.actions import Program
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, problem_at
 from ppl_compiler.model.tables import Rule, RuleSet, Table
 from ppl_compiler.readers import Context, filters
-from ppl_compiler.readers.jsontext import MAX_PROBLEMS
+from ppl_compiler.readers.lines import MAX_PROBLEMS, refuse_long_lines
 from ppl_compiler.readers.table import cells
 from ppl_solvers.formula import TRUE, Formula, all_of, atoms, one_of
 
@@ -137,6 +137,7 @@ class _Rows:
 
 
 def read(source: Source, context: Context) -> RuleSet:
+    refuse_long_lines(source)
     table = Table(context.name, span=Span(source, source.first_line))
     plain = [*cells.MATCHES, "action"]
     rows = _Rows([_Layout(plain), _Layout(["order", *plain])], headed=False)

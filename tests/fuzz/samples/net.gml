@@ -1,0 +1,5 @@
+graph [
+  node [ id 0 label "a" ]
+  node [ id 1 label "b" ]
+  edge [ source 0 target 1 LinkSpeedRaw 1000000.0 ]
+]
