@@ -44,11 +44,17 @@ def referenced(path: str) -> set[str]:
     pending = [path]
     while pending:
         file = pending.pop()
-        if not file.lower().endswith(".ppl") and readers.detect(_head(file), ["ppl"]) is None:
+        format = "ppl" if file.lower().endswith(".ppl") else readers.detect(_head(file), ["ppl", "nftables"])
+        if format is None:
             continue
         try:
             text = Source.read(file).text if os.path.isfile(file) else ""
         except BadInput:
+            continue
+        if format == "nftables":
+            from ppl_compiler.readers.nftables.commands import included_by
+
+            found.update(included_by(Source(file, text)))
             continue
         for name in filter(None, re.findall(_REFERENCE, text)):
             named = os.path.join(os.path.dirname(file), name)

@@ -102,7 +102,8 @@ def _rebound(old: RuleSet, new: RuleSet) -> Iterator[tuple[str, Entry, Entry]]:
     before, after = dict[str, Program](), dict[str, Program]()
     for bound, rule_set in (before, old), (after, new):
         for port, direction, program in rule_set.attachments:
-            bound[f"{port} {direction}"] = bound.get(f"{port} {direction}", ()) + program
+            if port:
+                bound[f"{port} {direction}"] = bound.get(f"{port} {direction}", ()) + program
     for name in before | after:
         if repr(before.get(name)) != repr(after.get(name)):  # tables show as their names
             yield name, Entry(before.get(name, ())), Entry(after.get(name, ()))
