@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from ppl_compiler.checks.adoption.ignores import _ignores
+from ppl_compiler.checks.adoption.ignores import ignores_in
 from ppl_compiler.checks.diff import differences
 from ppl_compiler.checks.rules.words import listing
 from ppl_compiler.model.findings import Finding, Subject
@@ -63,7 +63,7 @@ class _Planner:
         self.work = work
         self.planned: dict[Hashable, _Deletion] = {}
         self._ignored: dict[tuple[str, int], set[str]] = {}
-        for ignore in (ignore for source in work.version.sources for ignore in _ignores(source)):
+        for ignore in (ignore for source in work.version.sources for ignore in ignores_in(source)):
             self._ignored.setdefault((ignore.span.file, ignore.covered_line), set()).add(ignore.code)
 
     def leave(self, finding: Finding, reason: str) -> None:

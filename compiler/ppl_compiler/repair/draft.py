@@ -126,5 +126,18 @@ class Draft(NamedTuple):
         edited = {path: (self.files.get(path) or File.of(read_bytes(path))).spliced(s) for path, s in by_file.items()}
         return Draft({**self.files, **edited})
 
+    def undone(self, before: Draft, after: Draft) -> Draft:
+        """Without the line that an earlier edit, from `before` to `after`, added or changed."""
+        files = dict(self.files)
+        for path, file in after.files.items():
+            old = (before.files.get(path) or File.of(file.saved)).lines
+            was, written = set(old), set(file.lines)
+            for line in (line for line in file.lines if line not in was and line in files[path].lines):
+                lines, index = files[path].lines, files[path].lines.index(line)
+                restored = (each for each in old if each not in written)
+                files[path] = file._replace(lines=(*lines[:index], *restored, *lines[index + 1 :]))
+                break
+        return Draft(files)
+
     def contents(self) -> dict[str, bytes]:
         return {path: file.data for path, file in self.files.items()}

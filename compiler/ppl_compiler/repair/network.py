@@ -147,6 +147,19 @@ class _Search:
                 return self._best(start, done)
         return None
 
+    def trimmed(self, state: _State, goals: Sequence[Fault]) -> _State:
+        """Without each added or changed entry that the others make needless."""
+        drafts = [*(step[0].version.draft for step in state.steps), state.version.draft]
+        for step, before, after in zip(state.steps, drafts, drafts[1:], strict=False):
+            draft = state.version.draft.undone(before, after)
+            if len(state.steps) > self.root.lower_bound(goals) and draft != state.version.draft:
+                with suppress(Undecided, MemoryError):
+                    version = state.version.reread(draft)
+                    less = version and _State(version, self.settings, tuple(s for s in state.steps if s is not step))
+                    if less and not self._open(less, self.root, goals) and self._hides_no_rule(self.root, less):
+                        state = less
+        return state
+
     def _after(self, state: _State, fault: Fault, option: Option, seen: set[int]) -> _State | None:
         """None for a text that was seen before, or that cannot be read and checked."""
         self.settings.deadline.check()
@@ -154,8 +167,8 @@ class _Search:
         if key not in seen:
             seen.add(key)
             with suppress(Undecided, MemoryError):
-                version = state.version.spliced(option.splices)
-                return version and _State(version, self.settings, (*state.steps, (state, fault, option)))
+                if version := state.version.spliced(option.splices):
+                    return _State(version, self.settings, (*state.steps, (state, fault, option)))
         return None
 
     def _open(self, state: _State, start: _State, goals: Sequence[Fault]) -> list[Fault]:
@@ -216,6 +229,7 @@ def repair_network(work: Work) -> None:
             elif better := search.end(state, [goal], MOST_EDITS_PER_FAULT, search.tries(_TRIES_PER_FAULT)):
                 state = better
                 ended.append(goal)
+        state = search.trimmed(state, ended)
         while len(state.steps) > root.lower_bound(ended):
             if not (shorter := search.end(root, ended, len(state.steps) - 1, search.tries(_TRIES_TO_SHORTEN))):
                 break

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ppl_compiler.checks.rules.bans import ineffective_bans
 from ppl_compiler.checks.rules.dead import dead_lines, dead_rules
-from ppl_compiler.checks.rules.removable import _heirs, _sorts_by_state
+from ppl_compiler.checks.rules.removable import heirs_of, sorts_by_state
 from ppl_compiler.checks.rules.ways import Line, Test, Way, deep_formulas, lines_of, subject_of, ways_through
 from ppl_compiler.encodings.steps import Step
 from ppl_compiler.model.findings import Finding, Subject
@@ -96,8 +96,8 @@ def _removable(tests: list[Test], dead: dict[Line, list[Test]], gone: set[Step])
     for way, step in tests:
         if step.decision is None:
             return None
-        found = _heirs(way, step, _Without(way, step, [own for its, own in tests if its is way], gone), dead)
-        if found is None or _sorts_by_state(step):
+        found = heirs_of(way, step, _Without(way, step, [own for its, own in tests if its is way], gone), dead)
+        if found is None or sorts_by_state(step):
             return None
         heirs |= {subject_of(heir, ""): None for heir in found}
     return Finding("removable-rule", "", (subject_of(tests[0][1], ""), *heirs))

@@ -37,9 +37,12 @@ class Version:
         self.rule_sets = [model] if isinstance(model, RuleSet) else model.rule_sets
 
     def spliced(self, splices: Iterable[Splice]) -> Version | None:
+        return self.reread(self.draft.spliced(splices))
+
+    def reread(self, draft: Draft) -> Version | None:
         """None where the result cannot be read, or is another network: a port is known by the entries that name it."""
         with suppress(BadInput):
-            edited = Version(self.draft.spliced(splices), self._load)
+            edited = Version(draft, self._load)
             if edited._outline == self._outline:
                 return edited
         return None
