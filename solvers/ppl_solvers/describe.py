@@ -16,7 +16,7 @@ def formula_of(sets: Sets, points: Set) -> Formula:
             return TRUE if node.satisfiable() else FALSE
         if node not in done:
             var = sets.owners[level]
-            branches = _branches(sets, node, var).items()
+            branches = branches_of(sets, node, var).items()
             done[node] = any_of(*(all_of(_test(sets, values, var), visit(rest)) for rest, values in branches))
         return done[node]
 
@@ -55,7 +55,7 @@ def _meet(points: Set, sides: dict[Var, Set], without: Var | None) -> Set:
     return points
 
 
-def _branches(sets: Sets, node: Set, var: Var) -> dict[Set, Set]:
+def branches_of(sets: Sets, node: Set, var: Var) -> dict[Set, Set]:
     """What is left of the diagram below the variable, each with the values that lead there."""
     levels, anything = sets.levels(var), node.manager.true()
     reached = {node: anything}

@@ -30,7 +30,7 @@ class _Domain(NamedTuple):
     mask: int = 0
 
 
-class _TooHard(Exception):
+class TooHard(Exception):
     pass
 
 
@@ -49,8 +49,8 @@ class Space:
         self.deadline.check()
         if engine == "auto":
             try:
-                return self._split(formulas, refute)
-            except _TooHard:
+                return self.split(formulas, refute)
+            except TooHard:
                 pass
         return self._solve(formulas, refute, engine)
 
@@ -68,7 +68,8 @@ class Space:
                         return value
         return None
 
-    def _split(self, formulas: Sequence[Formula], refute: Refute) -> Point | None:
+    def split(self, formulas: Sequence[Formula], refute: Refute = lambda _: None) -> Point | None:
+        """As `find`, without a solver. Raises `TooHard` where one is needed."""
         parts = count()
         start = self._root and self._root.narrowed([(formula, True) for formula in formulas], self, parts)
         pending: list[Iterator[_Case]] = [iter([start] if start else [])]
@@ -84,7 +85,7 @@ class Space:
                     return case.point
                 broken = excluded, False
             pending.append(case.mended(broken, self, parts))
-        raise _TooHard
+        raise TooHard
 
     def _solve(self, formulas: Sequence[Formula], refute: Refute, engine: Engine) -> Point | None:
         solver = new_solver(engine)
@@ -148,7 +149,7 @@ class _Case(NamedTuple):
                 changed.append(var)
             elif isinstance(formula, And | Or) and (type(formula) is And) == wanted:
                 if next(parts) > _MAX_PARTS:
-                    raise _TooHard
+                    raise TooHard
                 if (id(formula), wanted) not in taken_apart:
                     taken_apart.add((id(formula), wanted))
                     goals += [(operand, wanted) for operand in formula.operands]
@@ -167,7 +168,7 @@ class _Case(NamedTuple):
         refused: list[_Goal] = []
         for way in _ways(*broken):
             if next(parts) > _MAX_PARTS:
-                raise _TooHard
+                raise TooHard
             if case := rest.narrowed([way, *refused], space, parts):
                 yield case
                 if type(way[0]) is In:

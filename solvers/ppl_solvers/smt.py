@@ -16,7 +16,7 @@ _NO_TIMEOUT = 2**32 - 1
 
 class Z3Solver:
     def __init__(self) -> None:
-        self._solver = z3.SolverFor("QF_BV")
+        self._solver = z3.SolverFor("QF_FD")
         self._context = self._solver.ctx.ref()
         self._kept = z3.AstVector()
         """Holds a reference to every term, for as long as the solver lives."""

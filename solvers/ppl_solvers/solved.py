@@ -82,7 +82,7 @@ class SolvedSets(Sets):
         return cast(_Both, points).formula
 
     def before(self, points: Set, rewrite: Rewrite) -> Set:
-        return _set(super().before(self.diagram(points), rewrite), self._substitute(self.formula(points), rewrite))
+        return _set(super().before(self.diagram(points), rewrite), self.substitute(self.formula(points), rewrite))
 
     def exists(self, points: Set, variables: frozenset[Var]) -> Set:
         diagram = super().exists(self.diagram(points), variables)
@@ -112,7 +112,7 @@ class SolvedSets(Sets):
                     self._variables[formula] = frozenset((var,))
         return self._variables[formula]
 
-    def _substitute(self, formula: Formula, rewrite: Rewrite) -> Formula:
+    def substitute(self, formula: Formula, rewrite: Rewrite) -> Formula:
         used = self._variables_of(formula)
         rewrite = frozenset(pair for pair in rewrite if pair[0] in used)
         if rewrite and (formula, rewrite) not in self._rewritten:
@@ -122,11 +122,11 @@ class SolvedSets(Sets):
     def _rewrite(self, formula: Formula, rewrite: Rewrite) -> Formula:
         match formula, next(iter(rewrite)):
             case And(operands), _:
-                return all_of(*[self._substitute(operand, rewrite) for operand in operands])
+                return all_of(*[self.substitute(operand, rewrite) for operand in operands])
             case Or(operands), _:
-                return any_of(*[self._substitute(operand, rewrite) for operand in operands])
+                return any_of(*[self.substitute(operand, rewrite) for operand in operands])
             case Not(operand), _:
-                return negate(self._substitute(operand, rewrite))
+                return negate(self.substitute(operand, rewrite))
             case _, (var, int(value)):
                 return TRUE if holds(formula, {var: value}) else FALSE
             case In() | Masked() as atom, (_, Var() as source):

@@ -20,6 +20,9 @@ class Solver(Protocol):
     def model(self) -> dict[Var, int]:
         """After a satisfiable call: a value for each variable."""
 
+    def value(self, var: Var) -> int:
+        """The same for one variable, which is quicker."""
+
     def core(self) -> list[Formula]:
         """After an unsatisfiable call: assumptions that cannot hold together, in order. It may not be minimal."""
 

@@ -150,7 +150,7 @@ def audit_verify(
     at: str | None = None,
 ) -> Report:
     """The report of `check` on this domain and the reply together. `ignore` takes codes and policies."""
-    from ppl_compiler.api.check import _excuse
+    from ppl_compiler.api.check import excuse_findings
     from ppl_compiler.audit.reply import read_reply
     from ppl_compiler.audit.verdict import judge
 
@@ -166,7 +166,7 @@ def audit_verify(
 
         # A comment that hides nothing here may be for a check that needs the whole network.
         report = apply_ignores(report, document.sources, settings._replace(codes=settings.codes - {"unused-ignore"}))
-    return Report((_excuse(report, ignored),))
+    return Report((excuse_findings(report, ignored),))
 
 
 class _Responder:

@@ -83,7 +83,7 @@ def check(
     excused = {name.lower() for name in (*names, *split_names(ignore_policies))}
     if write_baseline:
         reports = _write_baseline(write_baseline, reports)
-    reports = without_repeats([_excuse(report, excused) for report in reports])
+    reports = without_repeats([excuse_findings(report, excused) for report in reports])
     return Report(tuple(map(_without_idle_diagnosis, reports)), tuple(problems.values()))
 
 
@@ -178,7 +178,7 @@ def _require_policies(names: list[str], reports: list[FileReport]) -> None:
             raise BadInput(Problem(None, f"cannot ignore {name}: it is neither a code nor a policy", hint))
 
 
-def _excuse(report: FileReport, policies: set[str]) -> FileReport:
+def excuse_findings(report: FileReport, policies: set[str]) -> FileReport:
     unchecked = (u._replace(undecided=False) if u.subject.id.lower() in policies else u for u in report.unchecked)
     return report._replace(unchecked=tuple(unchecked))
 

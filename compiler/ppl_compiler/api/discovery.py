@@ -16,7 +16,7 @@ _FOREIGN_SUFFIXES = (
 )  # fmt: skip
 _FOREIGN_FOLDERS = ("node_modules", "__pycache__", "site-packages")
 _SNIFFED_BYTES = 1 << 20
-_REFERENCE = r'(?is)//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)|\b(?:include|from|ipsets?)\s*"([^"\n\0]+)"|"[^"\n]*"'
+FILE_REFERENCE = r'(?is)//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)|\b(?:include|from|ipsets?)\s*"([^"\n\0]+)"|"[^"\n]*"'
 
 
 def expand(paths: Sequence[str], exclude: Sequence[str]) -> list[str]:
@@ -56,7 +56,7 @@ def referenced(path: str) -> set[str]:
 
             found.update(included_by(Source(file, text)))
             continue
-        for name in filter(None, re.findall(_REFERENCE, text)):
+        for name in filter(None, re.findall(FILE_REFERENCE, text)):
             named = os.path.join(os.path.dirname(file), name)
             if (real := os.path.realpath(named)) not in found:
                 found.add(real)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from ppl_compiler.audit.records import index_from
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.values import ADDRESS_BITS, parse_address, parse_number, show_value
-from ppl_solvers.describe import _branches
+from ppl_solvers.describe import branches_of
 from ppl_solvers.formula import FALSE, TRUE, Formula, Var, all_of, any_of, masked, within
 from ppl_solvers.ranges import Ranges, merge
 from ppl_solvers.sets import Set, Sets
@@ -60,7 +60,7 @@ class MatchWriter:
             return packets.satisfiable()
         if packets not in self._numbers:
             var = self._sets.owners[level]
-            branches = _branches(self._sets, packets, var).items()
+            branches = branches_of(self._sets, packets, var).items()
             spelled = sorted(((self._values(var, values), rest) for rest, values in branches), key=lambda case: case[0])
             cases = [[values, self.add(rest)] for values, rest in spelled]
             self._numbers[packets] = len(self.records)

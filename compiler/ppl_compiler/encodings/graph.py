@@ -109,7 +109,7 @@ class Graph:
         return union(list(parts), self.sets.nothing)
 
     @cached_property
-    def _sent(self) -> dict[Var, Var]:
+    def sent_twins(self) -> dict[Var, Var]:
         changing = self.network.survey.written | {var for var, _ in self._overlay} | {f.IN_PORT}
         return {var: self.sets.twin(var, "sent") for var in f.FIELDS if var in changing}
 
@@ -118,13 +118,15 @@ class Graph:
 
         It gives each a twin that no device touches. `at_start` makes the twins equal to the fields again.
         """
-        return self.sets.before(packets, frozenset((var, self._sent[var]) for var in fields if var in self._sent))
+        return self.sets.before(
+            packets, frozenset((var, self.sent_twins[var]) for var in fields if var in self.sent_twins)
+        )
 
     def at_start(self, packets: Set) -> Set:
-        used = frozenset((twin, var) for var, twin in self._sent.items() if twin in self.sets.variables)
+        used = frozenset((twin, var) for var, twin in self.sent_twins.items() if twin in self.sets.variables)
         return self.sets.before(packets, used)
 
     def twins_of(self, sent: f.Packet) -> dict[Var, int]:
         """What sets take a packet to have besides its header: the twins, and its TTL where that is not counted."""
         kept = {} if f.TTL in self.network.survey.written else {f.TTL: sent.get(f.TTL, 0)}
-        return kept | {twin: sent.get(var, 0) for var, twin in self._sent.items()}
+        return kept | {twin: sent.get(var, 0) for var, twin in self.sent_twins.items()}

@@ -152,6 +152,6 @@ class RouteSolver:
             self._solver.add(encoding.constraints[self._added])
             self._added += 1
         if self._solver.solve([encoding.between(ends), *escapes], deadline):
-            return encoding.route(ends, self._solver.value)  # type: ignore[attr-defined,unused-ignore]
+            return encoding.route(ends, self._solver.value)
         core = set(self._solver.core())
         return [ban for ban, escape in zip(bans, escapes, strict=True) if escape in core]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ppl_compiler.api.check import check
 from ppl_compiler.api.config import find_config, read_config
-from ppl_compiler.api.discovery import _REFERENCE, referenced
+from ppl_compiler.api.discovery import FILE_REFERENCE, referenced
 from ppl_compiler.lsp.regions import Region, first_line, region_of
 from ppl_compiler.model.findings import Finding, Severity
 from ppl_compiler.model.source import BadInput, Problem, Source
@@ -37,7 +37,7 @@ def roots(paths: Iterable[str]) -> dict[str, set[str]]:
 
 def _read_by(path: str) -> set[str]:
     """`referenced` passes over a file that has never been saved."""
-    names = filter(None, re.findall(_REFERENCE, Source.read(path).text))
+    names = filter(None, re.findall(FILE_REFERENCE, Source.read(path).text))
     named = {os.path.realpath(os.path.join(os.path.dirname(path), name)) for name in names}
     return {path}.union(named, *map(referenced, named))
 

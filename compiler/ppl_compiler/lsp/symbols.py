@@ -11,11 +11,11 @@ from ppl_compiler.model.findings import SEVERITIES
 from ppl_compiler.model.packets import FIELD_NAMES
 from ppl_compiler.model.source import BadInput, Source, Span
 from ppl_compiler.model.vocabulary import quoted
-from ppl_compiler.readers.ppl import _KINDS
+from ppl_compiler.readers.ppl import DEFINABLE
 from ppl_compiler.readers.ppl.comparisons import BUILT_IN
 from ppl_compiler.readers.ppl.formatter import format_source
 from ppl_compiler.readers.ppl.names import Declared
-from ppl_compiler.readers.ppl.policies import _ACTIONS
+from ppl_compiler.readers.ppl.policies import ACTION_NAMES
 from ppl_compiler.readers.ppl.reader import read_names
 from ppl_compiler.readers.ppl.syntax import keywords
 from ppl_compiler.reports.pages import meaning
@@ -59,7 +59,7 @@ def symbol_at(root: str, path: str, cursor: Cursor) -> Symbol | None:
         return Symbol(f"file {file.path}", definition=region_of(Span(file, 1)))
     if var := FIELD_NAMES.get(word.lower()):
         return Symbol(f"header field {var.name}: {', '.join(FIELDS[var].labels) or f'{var.width} bits'}")
-    return Symbol("action", _ACTIONS[word.lower()]) if word.lower() in _ACTIONS else None
+    return Symbol("action", ACTION_NAMES[word.lower()]) if word.lower() in ACTION_NAMES else None
 
 
 def _described(declared: Declared) -> Symbol:
@@ -76,11 +76,11 @@ def choices_at(root: str, path: str, cursor: Cursor) -> list[Choice]:
     if not _is_ppl(Source.read(path)) or re.search("#|//", re.sub('"[^"]*"', "", cursor.before)):
         return []
     if re.search(r"(?i)\bdefine\s+\w*$", cursor.before):
-        return [Choice(kind, "keyword") for kind in _KINDS.split("|")]
+        return [Choice(kind, "keyword") for kind in DEFINABLE.split("|")]
     declared = read_names(Source.read(root)).definitions
     choices = [
         *(Choice(quoted(each.name), "name", each.kind) for each in declared),
-        *(Choice(name, "action", usage) for name, usage in _ACTIONS.items()),
+        *(Choice(name, "action", usage) for name, usage in ACTION_NAMES.items()),
         *(Choice(name, "field", "field") for name in sorted(BUILT_IN)),
         *(Choice(word, "keyword") for word in keywords()),
     ]

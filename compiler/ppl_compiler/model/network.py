@@ -128,7 +128,7 @@ class Network:
         own = all_of(IS_OWN, fresh, *(equals(var, 0) for var in f.OVERLAY))
         hosts, edges, routers = [], [], []
         for name, device in self.devices.items():
-            source = addressed(self.addresses[name], "src") if name in self.addresses else self._unclaimed("src")
+            source = addressed(self.addresses[name], "src") if name in self.addresses else self._unclaimed["src"]
             outward = all_of(own, negate(self.destined.get(name, FALSE)))
             if device.kind == "host":
                 hosts.append(Entrance(Place(name), outward, any_of(source, negate(f.IS_IP))))
@@ -186,9 +186,9 @@ class Network:
             there = addressed(_joined(self.addresses[owner] for owner in owners), "dst")
             takers = len(self._takers.intersection(side.nodes))
             if side.inverted:
-                wanted = all_of(negate(there), TRUE if takers < len(self._takers) else negate(self._unclaimed("dst")))
+                wanted = all_of(negate(there), TRUE if takers < len(self._takers) else negate(self._unclaimed["dst"]))
             else:
-                wanted = any_of(there, self._anywhere, self._unclaimed("dst") if takers else FALSE)
+                wanted = any_of(there, self._anywhere, self._unclaimed["dst"] if takers else FALSE)
             self._wanted[node, far] = wanted
         return self._wanted[node, far]
 
@@ -232,12 +232,11 @@ class Network:
         exact = not self.topology.is_host(node) or (address, address) in ranges
         return exact and contains(ranges, address)
 
-    def _unclaimed(self, side: str) -> Formula:
-        return negate(addressed(self._claimed, side))
-
     @cached_property
-    def _claimed(self) -> AddressSet:
-        return _joined(self.addresses.values())
+    def _unclaimed(self) -> dict[str, Formula]:
+        """The packets whose "src" or "dst" nobody owns."""
+        claimed = _joined(self.addresses.values())
+        return {side: negate(addressed(claimed, side)) for side in ("src", "dst")}
 
     def _owners(self) -> dict[str, AddressSet]:
         """A device's own addresses are single ones, which so belong to no host's prefix."""
@@ -281,7 +280,7 @@ class Network:
             wires = self.wires.get(Place(name, port), ())
             back = negate(equals(f.IN_PORT, port_value(port)))
             onward = (self._wanted_beyond(name, wire.far.node) for wire in wires)
-            wanted[port] = any_of(*onward) if wires else all_of(back, self._unclaimed("dst"))
+            wanted[port] = any_of(*onward) if wires else all_of(back, self._unclaimed["dst"])
         unnamed = [port for port in wanted if shown_port(port) is None]
         plan = Plan(name, kind, wanted, unnamed, edge_ports, self.destined.get(name, FALSE))
         return Device(name, kind, build_box(plan, forwarding, bound), node.span, bool(bound))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found
-from ppl_compiler.checks.network.bypass import _Bypasses, _program, bypass_check
+from ppl_compiler.checks.network.bypass import Bypasses, bypass_check, judging_program
 from ppl_compiler.checks.network.ctl import assertion_check
 from ppl_compiler.checks.network.duties import Duties, Restriction
 from ppl_compiler.checks.network.loops import loops
@@ -73,7 +73,7 @@ def _restriction_concern(restriction: Restriction) -> Concern:
 
 def _bypass_concern(network: Network, firewall: Firewall, settings: Settings) -> Concern:
     def suspects(analysis: Analysis) -> Packets:
-        bypasses = _Bypasses(analysis, firewall, _program(firewall))
+        bypasses = Bypasses(analysis, firewall, judging_program(firewall))
         tagged = _reaching(analysis, bypasses.goal)
         return {place: analysis.sets.exists(packets, frozenset({bypasses.tag})) for place, packets in tagged.items()}
 

@@ -26,7 +26,7 @@ class Ignore(NamedTuple):
 def apply_ignores(report: FileReport, sources: Sequence[Source], settings: Settings) -> FileReport:
     """The report without what comments hide, and with a note for each comment that hides nothing."""
     files = {source.path: source for source in reversed(sources)}
-    ignores = [ignore for source in files.values() for ignore in _ignores(source)]
+    ignores = [ignore for source in files.values() for ignore in ignores_in(source)]
     by_place: dict[tuple[str, int, str], list[Ignore]] = {}
     for ignore in ignores:
         by_place.setdefault((ignore.span.file, ignore.covered_line, ignore.code), []).append(ignore)
@@ -50,7 +50,7 @@ def apply_ignores(report: FileReport, sources: Sequence[Source], settings: Setti
     return report._replace(findings=in_reading_order(report.path, kept), ignored=hidden)
 
 
-def _ignores(source: Source) -> Iterator[Ignore]:
+def ignores_in(source: Source) -> Iterator[Ignore]:
     if not _IGNORE.search(source.text):
         return
     lines = source.lines

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 from ppl_compiler.checks.emit.query import Omission, Query
 from ppl_compiler.checks.emit.system import System, Unpruned
 from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, opening
-from ppl_compiler.checks.network.bypass import _Bypasses, _program
-from ppl_compiler.checks.network.demands import _Demand
+from ppl_compiler.checks.network.bypass import Bypasses, judging_program
+from ppl_compiler.checks.network.demands import DemandCheck
 from ppl_compiler.checks.network.duties import Delivery, Duties, Restriction
 from ppl_compiler.checks.network.violations import Restricted
 from ppl_compiler.encodings.reach import Move
@@ -28,7 +28,7 @@ def network_queries(document: Document, settings: Settings) -> Iterator[Query | 
     if not any(device.has_table or device.filters for device in network.devices.values()):
         return
     everywhere = [] if isinstance(network, LoneFirewall) or not wants("bypass") else document.firewalls
-    programs = [(firewall, _program(firewall)) for firewall in everywhere if not firewall.bindings]
+    programs = [(firewall, judging_program(firewall)) for firewall in everywhere if not firewall.bindings]
     for _, program in programs:
         network.survey.add_program(program)
     duties = Duties(network, settings) if wants("policy-violation", "spoofable-policy") else None
@@ -41,7 +41,7 @@ def network_queries(document: Document, settings: Settings) -> Iterator[Query | 
         reach = Unpruned(
             analysis.graph, analysis.genuine(analysis.starts(packets)), routes=network.open_nodes_can_circle
         )
-        system = System(reach, _Bypasses(analysis, firewall, program).goal)
+        system = System(reach, Bypasses(analysis, firewall, program).goal)
         yield _query(f"is a packet delivered that {name} denies?", "firewall", name, "bypass", system)
     if duties:
         yield from (Omission(item.subject.id, item.reason) for item in duties.unchecked)
@@ -116,7 +116,7 @@ def _restriction(analysis: Analysis, restriction: Restriction) -> Iterator[Query
 
 def _delivery(analysis: Analysis, policy: Policy, delivery: Delivery) -> Query | Omission:
     """Without choices on the way, a packet fails just when it cannot arrive."""
-    demand, pattern = _Demand(analysis, policy._replace(patterns=(delivery.pattern,)), delivery), delivery.pattern
+    demand, pattern = DemandCheck(analysis, policy._replace(patterns=(delivery.pattern,)), delivery), delivery.pattern
 
     def goal(move: Move) -> Set | None:
         outcome = None if move.step.wire else move.step.fate.outcome

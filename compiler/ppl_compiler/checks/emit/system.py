@@ -102,7 +102,7 @@ class System:
         seeds |= {state: any_of(seeds[state], formula) for state, formula in endless.items()}
         reaching = self._unroll(seeds, seeds, max(hops, spare), "hop")
         return [
-            (self._sets.formula(packets), self._sets._substitute(reaching.get(state, FALSE), self._as_sent))
+            (self._sets.formula(packets), self._sets.substitute(reaching.get(state, FALSE), self._as_sent))
             for _, state, packets in self._reach.starts
         ]
 
@@ -118,13 +118,13 @@ class System:
         return formulas
 
     def _taking(self, step: Step, then: Formula) -> Formula:
-        arrived = self._sets._substitute(self._sets._substitute(then, step.arrival), self._rewrite(step))
+        arrived = self._sets.substitute(self._sets.substitute(then, step.arrival), self._rewrite(step))
         return self._pooled(all_of(self._sets.formula(step.guard), arrived))
 
     def _chosen(self, step: Step, formula: Formula, when: str) -> Formula:
         """A device chooses anew on each visit."""
         renaming = frozenset((var, Var(f"{var.name} {when}", var.width)) for var in step.oracles)
-        return self._sets._substitute(formula, renaming)
+        return self._sets.substitute(formula, renaming)
 
     def _pooled(self, formula: Formula) -> Formula:
         return self._pool.setdefault(formula, formula)
@@ -134,7 +134,7 @@ class System:
 
     @property
     def _as_sent(self) -> Rewrite:
-        return frozenset((twin, var) for var, twin in self._graph._sent.items())
+        return frozenset((twin, var) for var, twin in self._graph.sent_twins.items())
 
     def horn(self) -> Horn:
         """For a loop, the packet may note its place and header at any point, and must then meet them again."""

@@ -24,18 +24,20 @@ _FLOW = *_SOURCE, f.DST_IP, f.DST_IP6, f.DST_PORT
 
 
 def bypass_check(network: Network, settings: Settings) -> Check:
-    programs = [(firewall, _program(firewall)) for firewall in network.document.firewalls if not firewall.bindings]
+    programs = [
+        (firewall, judging_program(firewall)) for firewall in network.document.firewalls if not firewall.bindings
+    ]
     for _, program in programs:
         network.survey.add_program(program)
 
     def run(analysis: Analysis) -> Iterator[Result]:
         for firewall, program in programs:
-            yield from _Bypasses(analysis, firewall, program).results()
+            yield from Bypasses(analysis, firewall, program).results()
 
     return Check("bypasses", run, [opening(), network.ip_packets])
 
 
-def _program(firewall: Firewall) -> Program:
+def judging_program(firewall: Firewall) -> Program:
     """It stands at no port, so it denies what it denies on every interface."""
     *_, program = ways_in(firewall).values()
     tested = interfaces_tested(program)
@@ -48,7 +50,7 @@ def _decider(rule: Rule | None) -> Rule | None:
     return rule if rule and DROP in flatten(rule.actions) else None
 
 
-class _Bypasses:
+class Bypasses:
     def __init__(self, analysis: Analysis, firewall: Firewall, program: Program) -> None:
         self.analysis, self.firewall, self.program = analysis, firewall, program
         sets = analysis.sets

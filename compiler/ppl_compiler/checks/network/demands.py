@@ -42,7 +42,7 @@ def check_demands(analysis: Analysis, policy: Policy, deliveries: Sequence[Deliv
     unmet: list[_Unmet] = []
     doubt = ""
     for delivery in deliveries:
-        demand = _Demand(analysis, policy._replace(patterns=(delivery.pattern,)), delivery)
+        demand = DemandCheck(analysis, policy._replace(patterns=(delivery.pattern,)), delivery)
         if not demand.entrances:
             doubt = (
                 doubt or f"no packet can enter where {delivery.pattern.text} begins; add a host or an edge port there"
@@ -58,7 +58,7 @@ def check_demands(analysis: Analysis, policy: Policy, deliveries: Sequence[Deliv
         yield Unchecked(subject, doubt, undecided=True)
 
 
-class _Demand:
+class DemandCheck:
     def __init__(self, analysis: Analysis, policy: Policy, delivery: Delivery) -> None:
         self.analysis, self.policy, self.pattern, network = analysis, policy, delivery.pattern, analysis.network
         self.monitor = PolicyMonitor(network.topology, network.hosts, policy)
@@ -137,7 +137,7 @@ class _Demand:
 
 
 class _Unmet(NamedTuple):
-    demand: _Demand
+    demand: DemandCheck
     failing: Found
 
 

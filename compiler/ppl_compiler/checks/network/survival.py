@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ppl_compiler.checks.network.analysis import Analysis, Check, Found
-from ppl_compiler.checks.network.demands import REPLY_TESTS, _Demand, check_demands, prepare_replies
+from ppl_compiler.checks.network.demands import REPLY_TESTS, DemandCheck, check_demands, prepare_replies
 from ppl_compiler.checks.network.duties import Delivery, Duties
 from ppl_compiler.checks.network.scenarios import Concern, Scenarios
 from ppl_compiler.checks.policies import questions
@@ -65,9 +65,9 @@ def demand_concern(network: Network, policy: Policy, delivery: Delivery) -> Conc
 
     def needs(richer: Analysis, poorer: Analysis) -> list[Trace] | None:
         its = policy._replace(patterns=(pattern,))
-        if not (failing := _Demand(poorer, its, delivery).failing(hoping=False)):
+        if not (failing := DemandCheck(poorer, its, delivery).failing(hoping=False)):
             return None
-        demand, traces = _Demand(richer, its, delivery), richer.tracer.traces(poorer.choose(failing))
+        demand, traces = DemandCheck(richer, its, delivery), richer.tracer.traces(poorer.choose(failing))
         for trace in filter(demand.arrives, islice(traces, _TRACES_TRIED)):
             answers = islice(demand.replies(trace), _TRACES_TRIED) if policy.replies else ()
             return [trace, *islice((answer for answer in answers if answer.end == trace.visits[0].place), 1)]

@@ -15,22 +15,22 @@ def removable_rules(live: Iterable[list[Test]], dead: Container[Line]) -> Iterat
     for tests in live:
         heirs: dict[Line | None, Step] = {}
         for way, step in tests:
-            found = None if step.decision is None else _heirs(way, step, [s for w, s in tests if w is way], dead)
+            found = None if step.decision is None else heirs_of(way, step, [s for w, s in tests if w is way], dead)
             if found is None:
                 break
             heirs |= {line_of(heir): heir for heir in found}
         else:
             way, step = next(test for test in tests if test[0].reaching(test[1]))
-            if not _sorts_by_state(step):
+            if not sorts_by_state(step):
                 yield _finding(way, step, list(heirs.values()))
 
 
-def _sorts_by_state(step: Step) -> bool:
+def sorts_by_state(step: Step) -> bool:
     """Accepting replies and dropping invalid packets early is good practice, whatever comes later."""
     return step.rule is not None and variables(step.rule.match) - {ETH_TYPE} == {STATE}
 
 
-def _heirs(way: Way, step: Step, own: list[Step], dead: Container[Line]) -> list[Step] | None:
+def heirs_of(way: Way, step: Step, own: list[Step], dead: Container[Line]) -> list[Step] | None:
     """The later rules that would take the step's packets, or None if anything else would happen to some."""
     way.deadline.check()
     course, point = way.course, way.reaching(step)

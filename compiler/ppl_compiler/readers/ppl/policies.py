@@ -14,7 +14,7 @@ from ppl_compiler.readers.ppl.syntax import Statement, Tree, Word, bad, first_wo
 from ppl_compiler.readers.ppl.units import figure
 
 _FLAGS = ("permit", "allow", "deny", "replies", "reachable")
-_ACTIONS = {flag: flag for flag in _FLAGS} | {
+ACTION_NAMES = {flag: flag for flag in _FLAGS} | {
     "waypoint": "waypoint(NODE)", "avoid": "avoid(NODE)", "hopcount": "hopcount := 4", "delay": "delay := 50 ms",
     "jitter": "jitter := 5 ms", "bandwidth": "bandwidth := 40 Mbps", "priority": "priority := 1",
     "survive": "survive := 1",
@@ -96,7 +96,7 @@ def define_makers(names: Names, statement: Statement) -> None:
 
 def define_values(names: Names, statement: Statement) -> None:
     for word in statement.parts[0].children:
-        if word.key in _ACTIONS and word.key != "priority":
+        if word.key in ACTION_NAMES and word.key != "priority":
             raise bad(word, f"{word.name} is built in", "choose another name")
         names.values.declare(word, "value")
 
@@ -142,18 +142,20 @@ def _actions(names: Names, actions: list[Tree]) -> dict[str, Any]:
                 asked[field] = (*asked.get(field, ()), *more)
             case "assignment" if key in ("bandwidth", "delay", "jitter"):
                 asked[key] = figure(key, *arguments)
-            case "assignment" if len(arguments) > 1 and (key in _ACTIONS or word in names.values):
+            case "assignment" if len(arguments) > 1 and (key in ACTION_NAMES or word in names.values):
                 raise bad(arguments[1], f"unexpected {arguments[1].text}", "separate actions with commas")
             case "assignment" if key in ("hopcount", "survive"):
                 asked[key] = converted(arguments[0], parse_number, _MAX_COUNT, "count")
-            case "assignment" if key == "priority" or key not in _ACTIONS:
-                name = key if key == "priority" else names.values.find(word, _ACTIONS).name
+            case "assignment" if key == "priority" or key not in ACTION_NAMES:
+                name = key if key == "priority" else names.values.find(word, ACTION_NAMES).name
                 asked["values"] = (*asked.get("values", ()), (name, _spelling(arguments[0].key)))
-            case _ if key in _ACTIONS or word in names.values:
-                raise bad(word, f"{word.name} is not written this way", f"write {_ACTIONS.get(key, key + ' := VALUE')}")
+            case _ if key in ACTION_NAMES or word in names.values:
+                raise bad(
+                    word, f"{word.name} is not written this way", f"write {ACTION_NAMES.get(key, key + ' := VALUE')}"
+                )
             case _:
                 meant = {"drop": "deny", "reject": "deny", "block": "deny", "accept": "permit"}.get(key, key)
-                hint = did_you_mean(meant, _ACTIONS) or f"the actions are {', '.join(_ACTIONS)}"
+                hint = did_you_mean(meant, ACTION_NAMES) or f"the actions are {', '.join(ACTION_NAMES)}"
                 raise bad(word, f"{word.name} is not an action", hint)
 
     each(add, actions)
