@@ -13,7 +13,7 @@ from ppl_compiler.synthesis.rule_lists import RuleList, Slots, quick_list, tight
 from ppl_solvers.budget import Deadline, Undecided
 from ppl_solvers.maxsat import MaxSat
 
-EFFORT = 200_000
+EFFORT = 40_000
 """The solver's conflicts, where no time limit is given. Unlike seconds, they give the same result on every run."""
 _EFFORT_ON_TIES = 10_000
 _SHARE_OF_TIME = 0.5  # the rest is for reading the result back
