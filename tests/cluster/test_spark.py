@@ -36,7 +36,7 @@ def until(condition):
     end = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < end
-        time.sleep(0.02)
+        time.sleep(0.05)
     return value
 
 
@@ -107,7 +107,9 @@ def test_a_standalone_cluster_that_loses_a_worker(tmp_path, command, shared, sta
     alone = output(*question)
     process = start(command, *question, "--cluster", url)
     try:
-        kill(until(lambda: next(filter(is_working, workers), None)))
+        busy = until(lambda: next(filter(is_working, workers), None) or process.poll() is not None)
+        assert busy in workers, "the run ended before a worker had a task"
+        kill(busy)
     finally:
         result = finish(process)
     assert result == alone

@@ -18,7 +18,7 @@ from pyspark import SparkConf, SparkContext
 from ppl_compiler.model.source import BadInput, Problem
 from ppl_solvers.budget import Undecided
 
-PATIENCE = 60
+PATIENCE = 180
 """How many seconds a cluster may be without a worker. Spark itself would wait for ever."""
 _LOOPBACK = "127.0.0.1"
 _QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # Java only hands out the tasks
