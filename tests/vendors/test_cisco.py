@@ -225,3 +225,19 @@ def test_an_asa_goes_by_security_levels(entry, exit, more, passes):
     rules = cisco(f"{LEVELS}access-list A extended permit ip any any\naccess-group A in interface outside\n{more}")
     program = sum((each.program for each in rules.attachments if each[:2] == (exit, "out")), ())
     assert (run(program, in_iface=entry), run(program, in_iface=entry, state="established")) == (passes, True)
+
+
+def test_an_entry_may_stand_on_the_line_of_its_heading():
+    rules = cisco("""ipv4 access-list A 20 permit ipv4 any any
+ipv4 access-list A 10 deny tcp any any
+ipv6 access-list B
+ permit udp any any
+ipv6 access-list B remark more
+ipv6 access-list B permit tcp any any""")
+    assert [rule.id for table in rules.tables for rule in table.rules if rule.id] == ["A:10", "A:20", "B:1", "B:2"]
+
+
+def test_objects_without_a_list_are_no_error():
+    assert [remark.reason for remark in cisco("object network A\n host 10.0.0.1").remarks] == [
+        "there is no IP access list here"
+    ]

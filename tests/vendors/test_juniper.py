@@ -126,3 +126,11 @@ def test_a_binding_may_name_its_unit_after_a_dot():
 def test_other_filtering_is_listed(line):
     rules = read(f"set firewall filter f term t then accept\nset {line}", "juniper")
     assert [remark.subject.span.line for remark in rules.remarks] == [2]
+
+
+def test_a_dscp_may_have_the_users_own_name():
+    rules = read(
+        "set firewall filter f term t from dscp gold\nset class-of-service code-point-aliases dscp gold 000011",
+        "juniper",
+    )
+    assert [verdict(rules, dscp=value) for value in (3, 4)] == [True, False]

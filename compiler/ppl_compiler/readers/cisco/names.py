@@ -41,7 +41,8 @@ ICMP: dict[str, tuple[int, ...]] = {
 
 ICMPV6: dict[str, tuple[int, ...]] = {
     "unreachable": (1,), "no-route": (1, 0), "no-admin": (1, 1), "beyond-scope": (1, 2),
-    "destination-unreachable": (1, 3), "port-unreachable": (1, 4), "source-policy": (1, 5), "reject-route": (1, 6),
+    "destination-unreachable": (1, 3), "address-unreachable": (1, 3),
+    "port-unreachable": (1, 4), "source-policy": (1, 5), "reject-route": (1, 6),
     "packet-too-big": (2,), "time-exceeded": (3,), "hop-limit": (3, 0), "reassembly-timeout": (3, 1),
     "parameter-problem": (4,), "header": (4, 0), "next-header": (4, 1), "parameter-option": (4, 2), "echo": (128,),
     "echo-request": (128,), "echo-reply": (129,), "mld-query": (130,), "membership-query": (130,),

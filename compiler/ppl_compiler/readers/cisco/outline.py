@@ -82,6 +82,10 @@ _ENTRY_ALONE = _pattern(
     r"(?P<six>ipv6 )?access-list (?P<name>\S+) (?:line (?P<sequence>\d{1,10}) )?"
     r"(?:(?P<kind>extended|standard|advanced) )?" + _ENTRY
 )
+_ENTRY_AFTER_HEADING = _pattern(  # as `show running-config formal` prints it on IOS XR
+    r"(?P<heading>ip(?:v4|(?P<six>v6))?) access-list (?:(?P<kind>extended|standard) )?(?P<name>\S+) "
+    r"(?:(?P<sequence>\d{1,10}) )?" + _ENTRY
+)
 _LIST = _pattern(
     r"(?:ip(?:v(?P<version>[46]))? access-list (?:(?P<kind>extended|standard) )?"
     r"|(?:(?P<shown>extended|standard) )?ip(?:v(?P<shown_version>[46]))? (?:access list|acl) )"
@@ -166,7 +170,7 @@ class Outline:
     def _read(self, number: int, line: str) -> None:
         if self._list and (entry := _ENTRY_IN_LIST(line)):
             self._add(self._list, entry, number, line)
-        elif entry := _ENTRY_ALONE(line):
+        elif entry := _ENTRY_ALONE(line) or _ENTRY_AFTER_HEADING(line):
             self._list = self._inside = None
             self._entry_alone(entry, number, line)
         elif self._heading(number, line):
@@ -238,7 +242,12 @@ class Outline:
 
     def _entry_alone(self, entry: re.Match[str], number: int, line: str) -> None:
         name, kind = entry["name"], (entry["kind"] or "").lower()
-        if kind or entry["sequence"] or self.dialect == "asa" or not name.isdecimal() or len(name) > 4:
+        version = 6 if entry["six"] else 4
+        known = self.lists.get((name, version))
+        if "heading" in entry.re.groupindex or (entry["six"] and known and known.dialect != "asa"):
+            acl = self._open(name, number, "ios", version, kind == "standard")
+            (self._add_to_asa if acl.dialect == "asa" else self._add)(acl, entry, number, line)
+        elif kind or entry["sequence"] or self.dialect == "asa" or not name.isdecimal() or len(name) > 4:
             acl = self._open(name, number, "asa", 6 if entry["six"] else None)
             acl.standard |= kind == "standard"
             self._add_to_asa(acl, entry, number, line)

@@ -35,8 +35,10 @@ def read(source: Source, context: Context) -> RuleSet:
     if problems:
         raise BadInput(*sorted(set(problems), key=lambda p: (p.span[1:3] if p.span else (), p.message))[:MAX_PROBLEMS])
     if not tables:
-        hint = "they start with `access-list` or `ip access-list`"
-        raise BadInput(Problem(Span(source, source.first_line), "there is no IP access list here", hint))
+        start, message = Span(source, source.first_line), "there is no IP access list here"
+        if not outline.groups:
+            raise BadInput(Problem(start, message, "they start with `access-list` or `ip access-list`"))
+        rules.remarks.append(Unchecked(Subject(context.name, start), message))  # an ASA can do without
 
     rules.tables += tables.values()
     matches = (rule.match for table in rules.tables for rule in table.rules)

@@ -67,10 +67,11 @@ def prefix(text: str) -> Prefix:
 class Conditions:
     """Reads the conditions of one IP version's terms."""
 
-    def __init__(self, version: int, prefix_lists: PrefixLists) -> None:
+    def __init__(self, version: int, prefix_lists: PrefixLists, aliases: dict[str, int]) -> None:
+        self.code_points = filters.DSCP_NAMES | aliases
         self.version, self.prefix_lists = version, prefix_lists
         self.names = {
-            f.PROTOCOL: names.PROTOCOLS, f.SRC_PORT: names.PORTS, f.DST_PORT: names.PORTS, f.DSCP: filters.DSCP_NAMES,
+            f.PROTOCOL: names.PROTOCOLS, f.SRC_PORT: names.PORTS, f.DST_PORT: names.PORTS,
             f.ICMP_TYPE: names.ICMP_TYPES[version], f.ICMP_CODE: names.ICMP_CODES[version],
         }  # fmt: skip
         self._parser = LineParser(ppl_grammars.load("juniper"), self._plan, _LITERAL)
@@ -132,6 +133,8 @@ class Conditions:
         if keyword == "precedence":
             return lambda text: [(low * 8, high * 8 + 7) for low, high in _span(text, names.PRECEDENCES, 7, keyword)]
         var = _FIELDS[keyword]
+        if var is f.DSCP:
+            return lambda text: _span(text, self.code_points, var.top, keyword)
         return lambda text: _span(text, self.names.get(var, {}), var.top, keyword)
 
     def _address(self, text: str) -> list[Prefix]:

@@ -59,6 +59,8 @@ class _Reader:
         self.terms: dict[Key, dict[str, list[Statement]]] = {}
         self.body: list[Statement] = []
         """That of the term which was sorted last."""
+        self.aliases: dict[int, dict[str, int]] = {4: {}, 6: {}}
+        """The user's own names for DSCP values."""
         self.prefix_lists: dict[str, list[Prefix]] = {}
         self.bindings: dict[tuple[str, Literal["in", "out"], int], tuple[int, bool, list[str]]] = {}
         self.chained: set[Table] = set()
@@ -87,6 +89,9 @@ class _Reader:
                 self.in_interface(line, f"{name}.{unit}", _VERSIONS[family], rest)
             case ("interfaces", name, "family", *_) if "." in name:  # `set` takes ge-0/0/0.0 for a unit
                 self.sort(line, ("interfaces", name.partition(".")[0], "unit", name.partition(".")[2], *words[2:]))
+            case ("class-of-service", "code-point-aliases", "dscp" | "dscp-ipv6" as kind, name, bits):
+                if len(bits) == 6 and not bits.strip("01"):
+                    self.aliases[4 if kind == "dscp" else 6][name.lower()] = int(bits, 2)
             case ("security", "policies" | "nat" as part, *_) | ("services", "nat" | "stateful-firewall" as part, *_):
                 self.note(part, line, f"what `{words[0]} {part}` does is not modelled")
             case ("forwarding-options" | "routing-instances", *_, "filter", "input" | "output", name):
@@ -129,7 +134,7 @@ class _Reader:
 
     def finish(self) -> RuleSet:
         rules = self.rules
-        readers = {version: Conditions(version, self.prefix_lists) for _, version in self.tables}
+        readers = {version: Conditions(version, self.prefix_lists, self.aliases[version]) for _, version in self.tables}
         for key, table in self.tables.items():
             table.rules = [self.term(key, name, body, readers[key[1]]) for name, body in self.terms[key].items()]
         deepest = set(self.chained)
