@@ -114,12 +114,21 @@ class Tracer:
                 pending += reversed([copy for copies in self._next(item) for copy in copies])
 
     def failure(self, start: Position, succeeds: Callable[[Trace], bool]) -> list[Trace] | None:
-        """The traces of one set of choices on which no copy succeeds, or None where there is no such set."""
-        self._steps = 0
+        """The traces of one set of choices on which no copy succeeds, or None where there is no such set.
+
+        Routes through open nodes are too many to follow one by one, so copies that reach a port alike go on as one.
+        """
+        self._steps, passed, devices = 0, set[object](), self.network.devices
 
         def fail(item: Position | Trace) -> list[Trace] | None:
             if isinstance(item, Trace):
                 return None if succeeds(item) else [item]
+            if item.visits and devices[item.place.node].kind == "open":
+                decided = (v for v in item.visits if devices[v.place.node].has_table or v.left.assumptions)
+                alike = item.place, *item.packet.values(), *((v.link, v.left.assumptions) for v in decided)
+                if alike in passed:
+                    return [Trace("dropped", item.visits, NO_ROUTE)]
+                passed.add(alike)
             for copies in self._next(item):
                 traces: list[Trace] = []
                 for copy in copies:

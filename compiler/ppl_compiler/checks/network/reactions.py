@@ -1,7 +1,7 @@
 """The devices of one network under many different failures."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from copy import copy
 from functools import cached_property, partial, reduce
 from operator import and_
@@ -18,7 +18,6 @@ from ppl_compiler.model.network import Entrance, Network, Wire
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import RoutingTable, RuleSet
 from ppl_compiler.model.topology import Place
-from ppl_compiler.model.trace import NO_ROUTE, Position, Trace, Tracer
 from ppl_solvers.formula import Formula, Var, within
 from ppl_solvers.ranges import Range, merge
 from ppl_solvers.sets import Set
@@ -187,32 +186,6 @@ class AnyFailure(_Graph):
         return self._steps[node]
 
 
-class _Tracer(Tracer):
-    """Where a demand is cut off, the routes through nodes without tables are too many to replay one by one.
-
-    So `failure` follows the copies that reach one port alike, after the same tables and assumptions, only once.
-    """
-
-    _passed: set[Hashable] | None = None
-
-    def failure(self, start: Position, succeeds: Callable[[Trace], bool]) -> list[Trace] | None:
-        self._passed = set()
-        try:
-            return super().failure(start, succeeds)
-        finally:
-            self._passed = None
-
-    def _next(self, position: Position) -> list[list[Position | Trace]]:
-        (place, packet, visits, _), devices = position, self.network.devices
-        if self._passed is not None and visits and devices[place.node].kind == "open":
-            decided = (v for v in visits if devices[v.place.node].has_table or v.left.assumptions)
-            key = visits[0].place, place, *packet.values(), *((v.link, v.left.assumptions) for v in decided)
-            if key in self._passed:
-                return [[Trace("dropped", visits, NO_ROUTE)]]
-            self._passed.add(key)
-        return super()._next(position)
-
-
 class Scenario(Analysis):
     """The network with some parts down, which only some packets enter."""
 
@@ -222,7 +195,7 @@ class Scenario(Analysis):
         network = Degraded(intact.network, () if nodes else failed, dead, reactions.built)
         network.survey, network.entrances = intact.network.survey, intact.network.entrances
         super().__init__(network, intact.settings, sets=intact.sets)
-        self.graph, self.tracer = _Graph(reactions, network, failed), _Tracer(network, intact.settings.deadline)
+        self.graph = _Graph(reactions, network, failed)
         self.packets = {place: sent for place, sent in packets.items() if place.node not in dead}
 
     def starts(self, packets: Set, entrances: Iterable[Entrance] | None = None) -> list[tuple[Entrance, Set]]:
