@@ -109,7 +109,8 @@ class Layout:
         return self._classes[group]
 
     def knows(self, var: Var, ranges: Ranges) -> bool:
-        return any(positive(ranges, var) in self.tests.get(twin, ()) for twin in self._group(var))
+        ranges = positive(ranges, var)
+        return any(ranges in self.tests.get(twin, ()) for twin in self._group(var))
 
     def _group(self, var: Var) -> frozenset[Var]:
         return self._groups.get(var) or frozenset((var,))

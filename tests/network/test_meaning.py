@@ -143,6 +143,18 @@ CASES = {
         "define routes r { 2001:db8:2::/48 dev 1 }; define routes q { ::/0 dev 1 };",
         ["black-hole q:1", "loop q:1"],
     ),
+    "Cisco's short port names": (
+        "define host A 10.0.1.1 at g:Gi0/1; define host B 10.0.2.1 at g:Gi0/2; define firewall f {\n"
+        "interface GigabitEthernet0/1\n ip access-group NONE in\nip access-list extended NONE\n deny ip any any\n"
+        "} at g; d o {<A,*,B>} {*} {*} {deny}",
+        [],
+    ),
+    "a policy that names the mark": (PASS + "d o {<A,*,B>} {mark == 7} {*} {deny}", ["policy-violation d"]),
+    "a policy that names fragments": (PASS + "d o {<A,*,B>} {fragment == later} {*} {deny}", ["policy-violation d"]),
+    "two firewalls and no nodes": (
+        "define firewall f { default deny }; define firewall g { default deny }; d o {*} {*} {*} {deny}",
+        ["unchecked d"],
+    ),
     "Mininet's port names": (
         AB + 'define flows s { in_port="s-eth1" actions=output:"s-eth2" }; p o {<A,*,B>} {*} {*} {permit}',
         [],

@@ -1,5 +1,6 @@
 """The devices of a document, wired together: where packets enter, and where each port leads."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -14,11 +15,24 @@ from ppl_compiler.model.survey import Survey
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.model.topology import Place, Topology
 from ppl_compiler.model.values import port_value
-from ppl_solvers.formula import FALSE, TRUE, Formula, all_of, any_of, atoms, conjuncts, equals, negate, within
+from ppl_solvers.formula import (
+    FALSE,
+    TRUE,
+    Formula,
+    all_of,
+    any_of,
+    atoms,
+    conjuncts,
+    equals,
+    negate,
+    variables,
+    within,
+)
 from ppl_solvers.ranges import Ranges, contains, merge
 
 AddressSet = Mapping[int, Ranges]
 """By IP version."""
+_INTERFACE = re.compile(r"([a-z-]{2,})(\d.*)")
 _UNNAMED = "link "  # then the link's index; no real port has a space in its name
 
 
@@ -87,10 +101,22 @@ class Network:
         self.devices = {name: self._device(name) for name in self.topology.nodes}
 
     def port(self, node: str, written: str) -> str:
-        """A port as the node's own rules spell it: `Te1/3` may be `te1/3`, and Mininet's `s1-eth2` is port 2 of s1."""
+        """A port as the node's own rules spell it: in any case, `Gi0/1` for Cisco's long name, and 2 for `s1-eth2`."""
         if written in self._ports[node]:
             return written
-        return self._spellings[node].setdefault(_port_key(node, written), written)
+        spellings, key = self._spellings[node], _port_key(node, written)
+        if key not in spellings and (short := _INTERFACE.fullmatch(key)):
+            full = (_INTERFACE.fullmatch(_port_key(node, port)) for port in self._cisco_ports[node])
+            longer = {name[0] for name in full if name and name[2] == short[2] and name[1].startswith(short[1])}
+            key = longer.pop() if len(longer) == 1 else key
+        return spellings.setdefault(key, written)
+
+    @cached_property
+    def _cisco_ports(self) -> dict[str, list[str]]:
+        return {
+            node: [port for firewall, _ in bound if firewall.rules.format == "cisco" for port in firewall.rules.ports]
+            for node, bound in self._bound.items()
+        }
 
     def edge_ports(self, node: str) -> list[str]:
         return [port for port in self.devices[node].box.ports or () if Place(node, port) not in self.wires]
@@ -119,11 +145,14 @@ class Network:
     @cached_property
     def entrances(self) -> list[Entrance]:
         """Hosts first, as they make the most telling witnesses."""
+        named = variables(*(policy.traffic for policy in self.document.policies))
+        fragments = f.FRAGMENT in named or any(map(_names_fragments, self.document.rule_sets))
         fresh = all_of(
             f.WELL_FORMED,
-            *(equals(var, 0) for var in (f.OUT_PORT, f.MARK, f.TUNNEL_DEPTH, f.ENCRYPTED, f.VLAN_TAGS[1])),
+            *(equals(var, 0) for var in (f.OUT_PORT, f.TUNNEL_DEPTH, f.ENCRYPTED, f.VLAN_TAGS[1])),
+            TRUE if f.MARK in named else equals(f.MARK, 0),
             any_of(all_of(f.IS_MPLS, equals(f.MPLS_DEPTH, 1)), all_of(negate(f.IS_MPLS), equals(f.MPLS_DEPTH, 0))),
-            TRUE if any(map(_names_fragments, self.document.rule_sets)) else f.IS_WHOLE,
+            TRUE if fragments else f.IS_WHOLE,
         )
         own = all_of(IS_OWN, fresh, *(equals(var, 0) for var in f.OVERLAY))
         hosts, edges, routers = [], [], []

@@ -32,8 +32,8 @@ def _just(*values: int) -> tuple[Range, ...]:
     return tuple((value, value) for value in values)
 
 
-def _names(*prefixes: str) -> tuple[Range, ...]:
-    return tuple((port_value(prefix), port_value(prefix + "~")) for prefix in prefixes)
+def _ports(*names: str) -> tuple[Range, ...]:
+    return *_just(0, *map(port_value, names)), (1, 0xFEFF), (port_value("a"), port_value("z~"))
 
 
 _ROUTABLE = (_prefix("10.0.0.0/8"), (0x01000001, 0x7EFFFFFF), (0x80000001, 0xDFFFFFFF))
@@ -55,8 +55,8 @@ PREFERRED: dict[Var, tuple[Range, ...]] = {
     f.ARP_OP: ((1, 2),),
     f.ARP_SPA: (_prefix("198.51.100.0/24"),),
     f.ARP_TPA: (_prefix("203.0.113.0/24"),),
-    f.IN_PORT: (*_just(0), *_names("eth0"), (1, 0xFEFF), (port_value("a"), port_value("z~"))),
-    f.OUT_PORT: (*_just(0), *_names("eth1"), (1, 0xFEFF), (port_value("a"), port_value("z~"))),
+    f.IN_PORT: _ports("eth0", "eth1", "eth2", "eth9", "other0"),
+    f.OUT_PORT: _ports("eth1", "eth0", "eth2", "eth9", "other0"),
 }
 """How to choose a witness that a person would send: settle the fields in this order, each on the lowest value of the
 first of its ranges that is still possible."""
