@@ -112,3 +112,10 @@ def test_only_the_mark_is_part_of_the_packet_that_the_next_bridge_gets():
 
 def test_witnesses_avoid_protocol_0_which_open_vswitch_does_not_rewrite():
     assert ORDINARY[f.PROTOCOL] != 0
+
+
+def test_dumped_flows_that_differ_only_in_counters_and_destination_keep_their_own_table():
+    line = " cookie=0x0, duration={0}s, table={1}, n_packets={0}, n_bytes=0, priority=5,ip,nw_dst=10.0.0.{0} actions=2"
+    rules = read("\n".join(line.format(n, n // 3) for n in (1, 2, 3)))
+    assert [len(table.rules) for table in rules.tables] == [2, 1]
+    assert copies(rules, dst_ip="10.0.0.2") == ["2"]
