@@ -112,5 +112,7 @@ def test_a_standalone_cluster_that_loses_a_worker(tmp_path, command, shared, sta
         kill(busy)
     finally:
         result = finish(process)
-    assert result == alone
+    (tmp_path / "alone.json").write_text(alone[1])
+    (tmp_path / "spark.json").write_text(result[1])
+    assert result == alone, f"compare the two reports in {tmp_path}"
     assert alone[0] == 1
