@@ -120,9 +120,13 @@ class _Stages:
             return
         for (_, port), direction in bindings:
             own = [each for each in rules.attachments if each.port or self.plan.kind == "host"]
-            if port is None and own and firewall.chain is None:
-                for attachment in (each for each in own if direction in (None, each.direction)):
-                    self._attach(attachment.port, attachment.direction, attachment.program)
+            if port is not None:
+                here = [each for each in own if each.port and each.port.lower() == port.lower()]
+                own = here if len(rules.lists) > 1 else []  # a port only narrows a configuration's own bindings
+            own = [each for each in own if direction in (None, each.direction)]
+            if own and firewall.chain is None:
+                for attachment in own:
+                    self._attach(port or attachment.port, attachment.direction, attachment.program)
                 continue
             both = port is not None or self.plan.kind == "host"
             for side in [direction] if direction else ["in", "out"] if both else ["in"]:

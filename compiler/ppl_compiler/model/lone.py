@@ -26,6 +26,8 @@ def ways_in(firewall: Firewall) -> dict[str, Program]:
     if firewall.chain is not None or not rules.hooks:
         return {firewall.chain or next(iter(rules.lists), ""): chosen_list(firewall)}
     used = [name for name, (hook, _) in _HOOKS.items() if _filters(rules.hooks.get(hook, ()))]
+    if not any(rule.id for table in reachable_tables(rules.hooks.get("forward", ())) for rule in table.rules):
+        used = list(dict.fromkeys(["INPUT", *used]))  # a bare FORWARD policy makes no router of a host
     return {name: _HOOKS[name][1] + rules.entries[name].program for name in used or ["INPUT"]}
 
 

@@ -74,6 +74,8 @@ class Vocabulary:
         if named & {DAY, TIME}:
             raise Untied('it names a day or time; say when the tables hold, as in --at "Mon 08:00"')
         for var in sorted(named):
+            if var not in self.ties and var not in self.shared_ties and len(self.labels[var]) == 1:
+                raise self._untied(var, 0)
             traffic = self._without(var, traffic)
         return traffic
 
@@ -86,12 +88,15 @@ class Vocabulary:
                 alike.setdefault(tuple(holds(test, {var: value}) for test in tests), []).append(value)
             rests = {assign(traffic, {var: some[0]}) for some in alike.values()}
             if len(rests) > 1:
-                label = quoted(self.labels[var][min(alike.values(), key=len)[0]])
-                raise Untied(f"add `define traffic {quoted(var.name)} == {label} {{…}};` to tie it to headers")
+                raise self._untied(var, min(alike.values(), key=len)[0])
             headers.setdefault(rests.pop(), []).append(tie)
         if len(headers) == 1:
             return next(iter(headers))
         return any_of(*(all_of(any_of(*ties), rest) for rest, ties in headers.items()))
+
+    def _untied(self, var: Var, value: int) -> Untied:
+        label = quoted(self.labels[var][value])
+        return Untied(f"add `define traffic {quoted(var.name)} == {label} {{…}};` to tie it to headers")
 
     def show(self, point: Point, mattering: set[Var]) -> dict[str, str | int]:
         """A traffic point as users read it: its header, and those of the other variables that matter."""

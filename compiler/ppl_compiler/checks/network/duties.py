@@ -5,14 +5,19 @@ from typing import NamedTuple
 
 from ppl_compiler.checks.network.analysis import scope
 from ppl_compiler.checks.policies import questions
-from ppl_compiler.checks.policies.conflicts import Closure, Conflicts, loser
+from ppl_compiler.checks.policies.bandwidth import Overload, overloads
+from ppl_compiler.checks.policies.conflicts import loser
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.findings import Subject, Unchecked
+from ppl_compiler.model.lone import LoneFirewall
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.policies import Nodes, Pattern, Policy
+from ppl_compiler.model.routes import Demand
 from ppl_compiler.model.settings import Settings
-from ppl_compiler.model.vocabulary import Untied
-from ppl_solvers.formula import TRUE, Formula, all_of, any_of, equals, negate, variables
+from ppl_compiler.model.vocabulary import DAY, TIME, Untied
+from ppl_solvers.budget import Undecided
+from ppl_solvers.cores import members
+from ppl_solvers.formula import FALSE, TRUE, Formula, all_of, any_of, equals, negate, variables
 
 
 class Exemption(NamedTuple):
@@ -44,12 +49,18 @@ class Duties:
         self.deliveries: list[tuple[Policy, list[Delivery]]] = []
         self.unchecked: list[Unchecked] = []
         self._routes = questions.Network(network.written, settings._replace(max_conflicts=0))
-        self._lost = list(self._resolved()) if len({policy.rank for policy in document.policies}) > 1 else []
+        self._questions = {policy.id: list(self._routes.questions(policy)) for policy in document.policies}
+        self._lost: dict[str, list[tuple[Demand, Formula]]] = {policy.id: [] for policy in document.policies}
+        """For each policy, the demands and traffic over which it loses a conflict by rank."""
+        self._unsettled: dict[str, str] = {}
+        if len({policy.rank for policy in document.policies}) > 1:
+            self._settle_ranks()
         self._policies = {policy.id: policy for policy in document.policies}
         for policy in document.policies:
             try:
-                self._add(policy._replace(patterns=tuple(map(self._respelled, policy.patterns))), policy)
-            except Untied as reason:
+                self._add(policy._replace(patterns=tuple(map(self._respelled, policy.patterns))))
+            except (Untied, Undecided) as reason:
+                settings.deadline.check()
                 self.unchecked.append(Unchecked(Subject(policy.id, policy.span), str(reason), undecided=True))
         if document.default_deny:
             anywhere = Pattern((None,), "*", document.default_deny)
@@ -62,39 +73,71 @@ class Duties:
         deliveries = (delivery for _, deliveries in self.deliveries for delivery in deliveries)
         return [item.packets for items in (self.restrictions, exempt, deliveries) for item in items]
 
-    def _add(self, policy: Policy, as_written: Policy) -> None:
+    def _add(self, policy: Policy) -> None:
         restricts = policy._replace(values=()).restricts
         if not restricts and not policy.demands:
             return
-        traffic = self._packets(policy.traffic)
-        lost = [(closure, traffic) for closure, traffic, name in self._lost if name == policy.id]
+        if policy.id in self._unsettled:
+            raise Undecided(f"it is not known which conflicts it loses by rank: {self._unsettled[policy.id]}")
+        traffic, lost = self._packets(policy.traffic), self._lost[policy.id]
+        if self._unjudged(traffic):
+            raise Undecided("the firewall judges none of its packets: they are of another IP version, or fragments")
         if policy.demands:
-            waived = any_of(*(when for closure, when in lost if closure.question.demand.policy.id == policy.id))
             plain = (equals(var, 0) for var in (*f.VLAN_TAGS, *f.OVERLAY) if var not in variables(traffic))
             ordinary = all_of(scope(self._network, traffic), *plain)
-            deliveries = [
-                Delivery(
-                    self._respelled(q.demand.pattern),
-                    all_of(self._packets(all_of(q.traffic, negate(waived))), ordinary),
-                )
-                for q in self._routes.questions(as_written)
-            ]
+            deliveries = []
+            for question in self._questions[policy.id]:
+                waived = any_of(*(when for demand, when in lost if demand is question.demand))
+                packets = self._packets(all_of(question.traffic, negate(waived)))
+                deliveries.append(Delivery(self._respelled(question.demand.pattern), all_of(packets, ordinary)))
             self.deliveries.append((policy, deliveries))
         if restricts:
             overriders = [self._policies[name] for name in policy.overridden_by]
             exemptions = [self._exemption(pattern, other.traffic) for other in overriders for pattern in other.patterns]
-            demands = [(closure.question.demand, when) for closure, when in lost]
-            exemptions += [self._exemption(d.pattern, when) for d, when in demands if d.policy.id != policy.id]
+            exemptions += [self._exemption(d.pattern, when) for d, when in lost if d.policy.id != policy.id]
             self.restrictions.append(
                 Restriction(policy, all_of(traffic, scope(self._network, traffic)), tuple(exemptions))
             )
 
-    def _resolved(self) -> Iterator[tuple[Closure, Formula, str]]:
-        """Each conflict that rank resolves, with its traffic and its loser."""
-        for policies, conflict in Conflicts(self._routes).found.items():
-            if isinstance(conflict, Closure) and (number := loser(self._routes, policies)) is not None:
-                traffic = all_of(conflict.question.traffic, conflict.question.condition(conflict.core))
-                yield conflict, traffic, self._network.document.policies[number].id
+    def _unjudged(self, traffic: Formula) -> bool:
+        """Whether a firewall by itself is sent none of these packets, so that their policy would pass untested."""
+        exist, network = self._routes.points.exist, self._network
+        return isinstance(network, LoneFirewall) and not exist(traffic, network.entrances[0].packets) and exist(traffic)
+
+    def _settle_ranks(self) -> None:
+        """Demand by demand, as one set of policies can be in conflict over several."""
+        routes, everyone = self._routes, self._routes.restrictions.all_policies
+        asked = [question for listed in self._questions.values() for question in listed]
+        for question in asked:
+            question.router.deadline = routes.budget()
+            try:
+                for core in question.cores():
+                    self._lose(core & everyone, question, question.condition(core))
+            except Undecided as limit:
+                self._settings.deadline.check()
+                self._unsettled[question.demand.policy.id] = str(limit)
+        reservations = [question for question in asked if question.demand.policy.bandwidth is not None]
+        try:
+            for overload in overloads(routes, reservations, everyone, []):
+                for reservation in overload.reservations:
+                    self._lose(overload.policies, reservation, self._while_overloaded(overload))
+        except Undecided as limit:
+            self._settings.deadline.check()
+            self._unsettled |= {reservation.demand.policy.id: str(limit) for reservation in reservations}
+
+    def _lose(self, conflict: int, question: questions.Question, when: Formula) -> None:
+        if (number := loser(self._routes, conflict)) is not None:
+            name = self._routes.document.policies[number].id
+            self._lost[name].append((question.demand, all_of(question.traffic, when)))
+
+    def _while_overloaded(self, overload: Overload) -> Formula:
+        parts = [self._routes.document.policies[number].traffic for number in members(overload.policies)]
+        if not variables(*parts) & {DAY, TIME}:
+            return TRUE
+        if not self._settings.at:
+            return overload.moment
+        now = [equals(var, value) for var, value in self._settings.at.items()]
+        return TRUE if all(self._routes.points.exist(traffic, *now) for traffic in parts) else FALSE
 
     def _covered(self) -> Iterator[Exemption]:
         for policy in self._network.document.policies:
