@@ -67,7 +67,7 @@ def test_flat_lists_get_exactly_the_defined_codes_and_minimal_covers():
             elif rule.id in dead:
                 repeats = own <= alike and any(first(index).actions == rule.actions for index in own)
                 wanted[rule.id] = "redundant-rule" if repeats else "shadowed-rule"
-            elif all(heir and heir.actions == rule.actions and heir.id not in dead for heir in heirs):
+            elif all(heir and heir.actions == rule.actions for heir in heirs):
                 wanted[rule.id] = "removable-rule"
         found = findings(rule_set, *DEAD_CODES, "removable-rule")
         assert {finding.subjects[0].id: finding.code for finding in found} == wanted, seed

@@ -7,23 +7,31 @@ from ppl_compiler.checks.diff.sides import firewall_sides, flow_sides
 from ppl_compiler.checks.diff.verdicts import verdict_changes
 from ppl_compiler.checks.rules.ways import deep_formulas
 from ppl_compiler.model.differences import Change
+from ppl_compiler.model.fields import ETH_TYPE, IPV4, IPV6
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import RuleSet
+from ppl_solvers.formula import FALSE, all_of, assign, one_of
 
 
 def differences(old: RuleSet, new: RuleSet, settings: Settings, chain: str | None = None) -> Iterator[Change]:
     """Both are firewalls, or neither is. Raises `BadInput` where their chains cannot be paired."""
     with deep_formulas():
         if old.kind == "firewall":
+            judged = one_of(ETH_TYPE, (kind for kind in (IPV4, IPV6) if _judges((old, new), kind)))
             for sides in firewall_sides(old, new, settings, chain):
-                yield from verdict_changes(*sides, settings.engine)
-                yield from rewrite_changes(*sides, settings.engine)
+                for find in verdict_changes, rewrite_changes:
+                    yield from (c._replace(traffic=all_of(judged, c.traffic)) for c in find(*sides, settings.engine))
             return
         tables = list(flow_sides(old, new, settings, chain))
         changes = [change for sides in tables for change in verdict_changes(*sides, settings.engine)]
-        if changes and len(tables) > 1:
+        # Even one table of flows is followed as a whole, as no packet leaves by the port that it came in by.
+        if changes and (len(tables) > 1 or (old.kind == new.kind == "flows" and chain is None)):
             from ppl_compiler.checks.diff.pipelines import pipeline_changes
 
             yield from pipeline_changes(old, new, changes, settings)
         else:
             yield from changes
+
+
+def _judges(rule_sets: tuple[RuleSet, RuleSet], eth_type: int) -> bool:
+    return any(assign(rule_set.packets, {ETH_TYPE: eth_type}) is not FALSE for rule_set in rule_sets)

@@ -1,6 +1,7 @@
 """Turns a packet that two sides seem to treat differently into a change, once the evaluator agrees."""
 
 from collections.abc import Sequence
+from itertools import count
 
 from ppl_compiler.checks.diff.sides import Side
 from ppl_compiler.checks.rules.ways import line_of, subject_of
@@ -8,10 +9,11 @@ from ppl_compiler.checks.rules.words import verb
 from ppl_compiler.encodings.steps import ACCEPTS, DENIES, Step
 from ppl_compiler.model.differences import Change, Direction
 from ppl_compiler.model.evaluate import Box, Exit, evaluate
-from ppl_compiler.model.fields import FIELDS
+from ppl_compiler.model.fields import FAMILIES, FIELDS, IN_PORT
 from ppl_compiler.model.findings import Subject, Witness
 from ppl_compiler.model.packets import show_packet
-from ppl_solvers.formula import Formula, Point
+from ppl_compiler.model.values import port_value, show_address
+from ppl_solvers.formula import Formula, Point, holds
 
 _AGES = ("before", "now")
 
@@ -23,6 +25,7 @@ def verdict_change(
     witness: Witness | None
     if way.program is None:
         ports = tuple({**sides[0].way.rule_set.ports, **way.rule_set.ports})
+        point = _from_elsewhere(point, ports, traffic)
         old, new = (_forwarded(side, ports, point) for side in sides)
         sure &= old != new and "unknown" not in old + new
         witness = way.witness(point)
@@ -60,6 +63,13 @@ def _responsible(side: Side, step: Step, point: Point) -> Step:
     return written[-1] if written else step
 
 
+def _from_elsewhere(point: Point, ports: Sequence[str], traffic: Formula) -> Point:
+    """By a port that no flow names, if it can be: an output to the packet's own port would look like a drop."""
+    named = set(map(port_value, ports))
+    moved = {**point, IN_PORT: next(number for number in count(1) if number not in named)}
+    return moved if holds(traffic, moved) else point
+
+
 def _forwarded(side: Side, ports: tuple[str, ...], point: Point) -> str:
     packet = {var: value for var, value in point.items() if var in FIELDS}
     return in_words(packet, evaluate(Box(next(iter(side.way.rule_set.lists.values())), ports), packet))
@@ -74,8 +84,9 @@ def in_words(packet: Point, runs: list[tuple[Exit, ...]]) -> str:
         for copy in copies:
             changed = [f"{name}={value}" for name, value in show_packet(copy.packet).items() if sent.get(name) != value]
             changed = [text for text in changed if not text.startswith("out_iface=") and copy.outcome == "delivered"]
-            words.append(
-                copy.outcome + f" to {copy.port}" * bool(copy.port) + f" with {', '.join(changed)}" * bool(changed)
-            )
+            place = f" to {copy.port}" if copy.port else ""
+            if copy.next_hop and copy.next_hop[1]:
+                place += f" via {show_address(copy.next_hop[1], FAMILIES[copy.next_hop[0]].dst.width)}"
+            words.append(copy.outcome + place + f" with {', '.join(changed)}" * bool(changed))
         fates.add(" and ".join(sorted(words)))
     return " or ".join(sorted(fates))

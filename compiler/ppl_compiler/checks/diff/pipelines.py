@@ -6,13 +6,14 @@ from ppl_compiler.checks.diff.changes import direction_of, in_words
 from ppl_compiler.checks.rules.pipeline import follow, within_memory
 from ppl_compiler.model.differences import Change
 from ppl_compiler.model.evaluate import Exit
+from ppl_compiler.model.fields import ETH_TYPE
 from ppl_compiler.model.findings import Subject
 from ppl_compiler.model.packets import PREFERRED
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import Rule, RuleSet
 from ppl_solvers.budget import Undecided
 from ppl_solvers.describe import boxes_of
-from ppl_solvers.formula import any_of
+from ppl_solvers.formula import any_of, equals
 
 
 def pipeline_changes(old: RuleSet, new: RuleSet, by_table: list[Change], settings: Settings) -> Iterator[Change]:
@@ -24,6 +25,7 @@ def pipeline_changes(old: RuleSet, new: RuleSet, by_table: list[Change], setting
         raise Undecided("the pipelines are too intricate to follow, so they were compared table by table")
     with within_memory():
         sets = pipelines.sets
+        care = pipelines.packets | sets.of(equals(ETH_TYPE, 0))  # or a type that no packet has would be listed
         before, after = (
             {fate: pipelines.for_some_choice(side, packets) for fate, packets in summary.fates.items()}
             for side, summary in enumerate(pipelines.summaries)
@@ -49,7 +51,7 @@ def pipeline_changes(old: RuleSet, new: RuleSet, by_table: list[Change], setting
                 was,
                 now,
                 direction_of(was, now, sure=was != now and "unknown" not in was + now),
-                any_of(*boxes_of(sets, alike, pipelines.packets, PREFERRED)),
+                any_of(*boxes_of(sets, alike, care, PREFERRED)),
                 pipelines.witness(1, packet, runs[1][0][0]),
                 _parting(runs[0][0][-1], runs[1][0][-1]),
             )

@@ -114,6 +114,8 @@ def _for_own_family(rule_set: RuleSet, program: Program, other: RuleSet) -> Prog
         space = Space(packets, {})
         return [family.test for family in f.FAMILIES.values() if space.find([family.test]) is not None]
 
+    if rule_set.format == "table":  # its `any` and its default hold for both versions, as they do on a device
+        return program
     own = families(rule_set.packets)
     return program if set(families(other.packets)) <= set(own) else (If(any_of(*own), program),)
 

@@ -11,36 +11,36 @@ from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import Hook, RuleSet, reachable_tables
 from ppl_solvers.formula import Formula, Point, all_of, variables
 
-_SOURCE = (f.SRC_IP, f.SRC_IP6, f.SRC_TYPE)
 _HOOKS: tuple[Hook, ...] = ("input", "forward")
 
 
 def nat_bypasses(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iterator[Finding]:
     """Each translation is compared with what the filters would do to the packet as it arrives."""
     forward = next(way for way in ways if way.name == "FORWARD")
-    translations = _translations(forward)
+    translations = [(forward, step) for step in _translations(forward)]
     if not translations:
         return
+    local = next(way for way in ways if way.name == "INPUT")
+    translations += [(local, step) for step in _translations(local) if _stays_local(step)]
     untranslated = [_untranslated(rule_set, hook, settings) for hook in _HOOKS]
     seen: set[tuple[Line | None, Line | None]] = set()
-    for translation in translations:
-        box = forward.course.boxes[translation.position]
-        denies = [(way, step) for way in untranslated for step in way.course.meeting(box) if step.decision == DENIES]
+    for taken, translation in translations:
+        box = taken.course.boxes[translation.position]
+        plain = untranslated[:1] if taken is local else untranslated
+        denies = [(way, step) for way in plain for step in way.course.meeting(box) if step.decision == DENIES]
         named = [(way, deny) for way, deny in denies if line_of(deny) and names(way, deny.guard, f.DST_PORT)]
-        if names(forward, translation.guard, *_SOURCE):
-            # Where one deny guards both hooks, as kube-proxy's does, NAT for some sources only is a meant exception.
-            lines = [{line_of(deny) for way, deny in named if way is each} for each in untranslated]
-            named = [(way, deny) for way, deny in named if line_of(deny) not in lines[0] & lines[1]]
+        if _by_kube_proxy(translation):
+            named = [(way, deny) for way, deny in named if not _by_kube_proxy(deny)]
         line = line_of(translation)
         for way, deny in named:
-            if (line, line_of(deny)) not in seen and (finding := _round(forward, translation, way, deny, True)):
+            if (line, line_of(deny)) not in seen and (finding := _round(taken, translation, way, deny, True)):
                 seen |= {(line, line_of(deny)), (line, None)}
                 yield finding
-        for way, deny in denies if names(forward, translation.guard, f.DST_PORT) else ():
+        for way, deny in denies if names(taken, translation.guard, f.DST_PORT) else ():
             if (
                 _catches_all(way, deny)
                 and (line, None) not in seen
-                and (finding := _round(forward, translation, way, deny, False))
+                and (finding := _round(taken, translation, way, deny, False))
             ):
                 seen.add((line, None))
                 yield finding
@@ -56,6 +56,19 @@ def _translations(way: Way) -> list[Step]:
         elif step.write and target(step.write) in DESTINATION and test and test.rule is step.rule and line_of(test):
             found[test] = None
     return list(found)
+
+
+def _stays_local(translation: Step) -> bool:
+    """Whether it changes only the port, or sends to a loopback address, so that input rules judge the result."""
+    assert translation.rule
+    writes = (a for a in flatten(translation.rule.actions) if isinstance(a, Set | Pick))
+    addresses = [write for write in writes if write.field in (f.DST_IP, f.DST_IP6)]
+    return all(isinstance(write, Set) and write.field == f.DST_IP and write.value >> 24 == 127 for write in addresses)
+
+
+def _by_kube_proxy(step: Step) -> bool:
+    """It rejects a service that has no local endpoint, and means its own NAT for pods to be the exception."""
+    return step.table is not None and step.table.name.rpartition("/")[2].startswith("KUBE-")
 
 
 def _untranslated(rule_set: RuleSet, hook: Hook, settings: Settings) -> Way:
@@ -76,8 +89,8 @@ def _catches_all(way: Way, deny: Step) -> bool:
     return way.name == "INPUT" and set(map(way.course.field_of, variables(deny.guard))) <= broad
 
 
-def _round(forward: Way, translation: Step, plain: Way, deny: Step, named: bool) -> Finding | None:
-    course = forward.course
+def _round(taken: Way, translation: Step, plain: Way, deny: Step, named: bool) -> Finding | None:
+    course = taken.course
     denied = plain.course.keeping_from(deny)
     refuters = [course.keeping_from(translation), denied]
 
@@ -89,8 +102,8 @@ def _round(forward: Way, translation: Step, plain: Way, deny: Step, named: bool)
         return course.firing(stop) if stop else None
 
     wanted = [course.guard(translation), plain.course.guard(deny), OPENS, FROM_OUTSIDE, *plain.course.limits]
-    point = forward.space.find(wanted, refute)
-    replayed = point and plain.replay(point, [deny], "dropped") and forward.replay(point, [translation], "delivered")
+    point = taken.space.find(wanted, refute)
+    replayed = point and plain.replay(point, [deny], "dropped") and taken.replay(point, [translation], "delivered")
     if not point or not replayed:
         return None
     nat = subject_of(translation, "changes its destination first")
@@ -113,5 +126,5 @@ def _round(forward: Way, translation: Step, plain: Way, deny: Step, named: bool)
         replayed[0],
         hint,
         cause="" if named else "NAT opens these ports, which the input rules would deny",
-        extents=lambda: [forward.extent(all_of(course.firing(translation), plain.course.firing(deny)))],
+        extents=lambda: [taken.extent(all_of(course.firing(translation), plain.course.firing(deny)))],
     )

@@ -17,6 +17,8 @@ from ppl_solvers.formula import Point
 from ppl_solvers.sets import Set
 
 _LOOKUPS = 150
+_UNNAMED_PORT = "another"
+"""Stands for the ports that no flow names, which a flood reaches too."""
 _INTRICATE = "the pipeline of flow tables is too intricate to follow"
 
 
@@ -24,7 +26,7 @@ class Pipelines:
     """What each of some switches does with every packet, over the same packet sets."""
 
     def __init__(self, rule_sets: Sequence[RuleSet], settings: Settings, by_rule: bool) -> None:
-        ports = tuple({port: None for rule_set in rule_sets for port in rule_set.ports})
+        ports = tuple({port: None for rule_set in rule_sets for port in rule_set.ports} | {_UNNAMED_PORT: None})
         self._names = [rule_set.name for rule_set in rule_sets]
         self._boxes = [Box(next(iter(rule_set.lists.values())), ports) for rule_set in rule_sets]
         self._survey = survey = Survey(self._boxes)

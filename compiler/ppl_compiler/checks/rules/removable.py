@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from ppl_compiler.checks.rules.ways import Line, Test, Way, line_of, subject_of
 from ppl_compiler.checks.rules.words import listing, verb
-from ppl_compiler.encodings.steps import Step
+from ppl_compiler.encodings.steps import DENIES, Step
 from ppl_compiler.model.fields import ETH_TYPE, STATE
 from ppl_compiler.model.findings import Finding
 from ppl_solvers.formula import variables
@@ -15,30 +15,32 @@ def removable_rules(live: Iterable[list[Test]], dead: Container[Line]) -> Iterat
     for tests in live:
         heirs: dict[Line | None, Step] = {}
         for way, step in tests:
-            found = None if step.decision is None else heirs_of(way, step, [s for w, s in tests if w is way], dead)
+            found = None if step.decision is None else heirs_of(way, step, [s for w, s in tests if w is way], ())
             if found is None:
                 break
             heirs |= {line_of(heir): heir for heir in found}
         else:
             way, step = next(test for test in tests if test[0].reaching(test[1]))
             if not sorts_by_state(step):
-                yield _finding(way, step, list(heirs.values()))
+                yield _finding(way, step, list(heirs.values()), dead)
 
 
 def sorts_by_state(step: Step) -> bool:
-    """Accepting replies and dropping invalid packets early is good practice, whatever comes later."""
-    return step.rule is not None and variables(step.rule.match) - {ETH_TYPE} == {STATE}
+    """Invalid packets must be dropped early: a later REJECT would reset the connections that they stray from."""
+    return step.decision == DENIES and step.rule is not None and variables(step.rule.match) - {ETH_TYPE} == {STATE}
 
 
 def heirs_of(way: Way, step: Step, own: list[Step], dead: Container[Line]) -> list[Step] | None:
-    """The later rules that would take the step's packets, or None if anything else would happen to some."""
+    """The later rules that would take the step's packets, or None if anything else would happen to some.
+
+    None of them is among the `dead` lines, for a caller that removes those too.
+    """
     way.deadline.check()
     course, point = way.course, way.reaching(step)
     if point is None:
         return []
 
     def inherits(later: Step) -> bool:
-        # Not a dead rule: that one is reported already, and removing both would change the list.
         rule = later.rule
         if later.decision != step.decision or not rule or not rule.id or rule.fixed:
             return False
@@ -75,18 +77,20 @@ def _tied(way: Way, step: Step) -> bool:
     return rival.rank == step.rank
 
 
-def _finding(way: Way, step: Step, heirs: list[Step]) -> Finding:
+def _finding(way: Way, step: Step, heirs: list[Step], dead: Container[Line]) -> Finding:
     part = "these packets" if len(heirs) == 1 else "some of these packets"
     own = subject_of(step, "can be removed")
     others = [subject_of(heir, f"{verb(heir)} {part} too") for heir in heirs]
     point = way.find(step)
     assert point is not None
+    needed = [other for heir, other in zip(heirs, others, strict=True) if line_of(heir) in dead]
+    then = f"then keep {listing(needed)}, which it hides now" if needed else "check again before you delete another"
     return Finding(
         "removable-rule",
         f"{own.id} can be removed: {listing(others)} would decide its packets the same",
         (own, *others),
         way.witness(point, step),
-        "delete it unless it should count, log or reply differently; check again before you delete another",
+        f"delete it unless it should count, log or reply differently; {then}",
         cause=f"{listing(others)} would decide the packets of these rules the same",
         extents=lambda: [way.extent(way.course.guard(step))],
     )
