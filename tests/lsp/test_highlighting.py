@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from ppl_compiler.readers.ppl.comparisons import BUILT_IN
-from ppl_compiler.readers.ppl.policies import _ACTIONS
+from ppl_compiler.readers.ppl.policies import ACTION_NAMES
 from ppl_compiler.readers.ppl.syntax import keywords
 
 EDITORS = Path(__file__).parents[2] / "editors"
-WORDS = {word.lower() for word in (*keywords(), *_ACTIONS, *BUILT_IN)}
+WORDS = {word.lower() for word in (*keywords(), *ACTION_NAMES, *BUILT_IN)}
 
 
 def test_textmate_has_the_words_of_the_language():

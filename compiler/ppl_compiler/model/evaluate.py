@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ppl_compiler.model import actions as a
 from ppl_compiler.model.actions import Action, Outcome, Program
-from ppl_compiler.model.fields import IN_PORT, IS_IP, OUT_PORT, TTL, Packet
+from ppl_compiler.model.fields import FIELDS, IN_PORT, IS_IP, OUT_PORT, TTL, Packet
 from ppl_compiler.model.tables import Rule, Table
 from ppl_compiler.model.values import port_name, port_value
 from ppl_solvers.budget import Undecided
@@ -71,6 +71,8 @@ _Stack = tuple[tuple[Table, Packet], ...]
 Picks = Mapping[Var, Iterable[int]]
 """Values to try where a `Pick` offers too many to try them all."""
 _PICKS_TRIED_IN_FULL = 16
+_ADDRESSES = {var for var, field in FIELDS.items() if field.notation == "address"}
+"""NAT keeps a port where it can, but never an address."""
 
 
 def evaluate(box: Box, packet: Packet, picks: Picks | None = None) -> list[tuple[Exit, ...]]:
@@ -156,8 +158,9 @@ class _Evaluator:
     def values(self, pick: a.Pick, current: int) -> Sequence[int]:
         if sum(high - low + 1 for low, high in pick.ranges) <= _PICKS_TRIED_IN_FULL:
             return [value for low, high in pick.ranges for value in range(low, high + 1)]
-        usual = current if contains(pick.ranges, current) else pick.ranges[0][0]
-        return [v for v in dict.fromkeys((usual, *self.picks.get(pick.field, ()))) if contains(pick.ranges, v)]
+        offered = [value for value in self.picks.get(pick.field, ()) if contains(pick.ranges, value)]
+        kept = [current] if contains(pick.ranges, current) and not (offered and pick.field in _ADDRESSES) else []
+        return list(dict.fromkeys(kept + offered)) or [pick.ranges[0][0]]
 
     def ports(self, output: a.Output, packet: Packet) -> list[str]:
         named = port_name(packet.get(output.port, 0)) if isinstance(output.port, Var) else output.port

@@ -97,6 +97,8 @@ def read_fields(written: Mapping[str, object]) -> dict[Var, int]:
     for var in given.keys() & implied.keys():
         if given.setdefault(f.ETH_TYPE, implied[var]) != implied[var]:
             raise BadValue("the packet mixes fields of different protocols", "use IPv4, IPv6 or ARP fields alone")
+    if given.get(f.PROTOCOL) == f.ICMPV6:
+        given.setdefault(f.ETH_TYPE, f.IPV6)
     if f.ICMP_TYPE in given:
         given.setdefault(f.PROTOCOL, f.ICMPV6 if given.get(f.ETH_TYPE) == f.IPV6 else f.ICMP)
     if given.get(f.PROTOCOL) == f.ICMPV6:

@@ -7,6 +7,7 @@ from ppl_compiler.model import actions as a
 from ppl_compiler.model.actions import Program, flatten
 from ppl_compiler.model.evaluate import Box, Picks
 from ppl_compiler.model.fields import IN_PORT, IS_IP, OUT_PORT, TTL
+from ppl_compiler.model.packets import ORDINARY
 from ppl_compiler.model.prefixes import Merged, merged_flows, merged_routes
 from ppl_compiler.model.tables import RoutingTable, Table
 from ppl_compiler.model.values import port_value
@@ -101,5 +102,6 @@ class Survey:
 
     def _kinds(self, var: Var) -> list[int]:
         if classes := self.layout.classes(var):
-            return classes.lowest
+            ordinary = ORDINARY.get(var, 0)
+            return [ordinary if number == classes.of(ordinary) else low for number, low in enumerate(classes.lowest)]
         return sorted({bound for ranges in self.layout.tests[var] for low, high in ranges for bound in (low, high + 1)})

@@ -21,6 +21,9 @@ def check(document: Document, settings: Settings) -> Iterator[Result]:
     ):
         for firewall in document.firewalls if document.topology.nodes else ():
             yield Unchecked(Subject(firewall.rules.name, firewall.span), "no device is defined that could bypass it")
+        for policy in () if document.topology.nodes else document.policies:
+            reason = "there are several firewalls and no nodes; bind them to nodes, or keep one"
+            yield Unchecked(Subject(policy.id, policy.span), reason, undecided=True)
         for policy in (policy for policy in document.policies if policy.reachable):
             yield Unchecked(Subject(policy.id, policy.span), "no device is defined that could deliver it")
         return

@@ -168,6 +168,8 @@ class Way:
             for step, _ in self.course.matches(point):
                 if step.tests and step.rule:
                     matched.setdefault(step.table, {})[id(step.rule)] = step.rule
+                    if self._is_one_list and step.decision and holds(step.rule.match, point):
+                        break
         if self.program is None:
             table = Table(self.name, "priority")
             rules = (rule for rules in matched.values() for rule in rules.values())
@@ -185,6 +187,12 @@ class Way:
         finally:
             for table, all_rules in whole.items():
                 table.rules = all_rules
+
+    @cached_property
+    def _is_one_list(self) -> bool:
+        """Then nothing after the first verdict matters."""
+        tables = {step.table for step in self.course.steps if step.rule}
+        return self.program is not None and len(tables) == 1 and not self.course.versions
 
     @cached_property
     def _long_tables(self) -> dict[Table, dict[int, int]]:

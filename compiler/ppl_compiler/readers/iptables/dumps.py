@@ -73,7 +73,8 @@ def guess_version(source: Source, before_address: str = _ADDRESS_OPTION) -> int:
         return 4 if address[1] else 6
     if re.search(r"icmp6|icmpv6|ipv6-icmp|-m (?:hl|rt|frag) ", source.text):
         return 6
-    return 6 if re.search(r"(?:v6|ip6|6$)[^/]*$", source.path) and "-p icmp " not in source.text else 4
+    named = re.search(r"(?:(?:^|[/._-])(?:ip)?v6\b|ip6|(?:rules|save)6|6\.rules$)[^/]*$", source.path)
+    return 6 if named and not source.path.lower().endswith(".ppl") and "-p icmp " not in source.text else 4
 
 
 def saved_lines(source: Source, problems: list[Problem]) -> Iterator[Line]:
