@@ -35,3 +35,10 @@ def test_a_denied_route_has_no_bandwidth_to_give():
     text = DIAMOND.replace(">;", "> bandwidth 100 Mbps;")
     text += "p o {<a,*,d>} {*} {*} {bandwidth := 60 Mbps} q o {<a,*,d>} {*} {*} {bandwidth := 60 Mbps}"
     assert summary(text + "no o {b} {*} {*} {deny}") == ["policy-conflict p q no"]
+
+
+def test_a_new_limit_closes_a_long_route_that_joins_shorter_ones():
+    text = DIAMOND + "define node p, q, e, z;"
+    text += "".join(f"define link <{one}, {other}>;" for one, other in ("ap", "pq", "qd", "de", "ez"))
+    (change,) = changes(text, text + "short o {<a,*,z>} {*} {*} {hopcount := 4}")
+    assert (change.direction, change.where) == ("tighter", "a -> p -> q -> d -> e -> z")

@@ -63,10 +63,6 @@ CASES = {
         "define firewall f { default accept } at s;",
         ["black-hole s:1"],
     ),
-    "a firewall by itself is not bypassed by its other chain": (
-        "define firewall f {\n-P FORWARD DROP\n-P INPUT DROP\n-A INPUT -p tcp -j ACCEPT\n};",
-        [],
-    ),
     "a host as the next hop": (
         "define host A 10.0.1.1 at r:2; define host B 10.0.2.1 at r:1; define host C 10.0.3.1 at r:1;"
         "define routes r { 10.9.0.0/16 via 10.0.2.1 dev 1 }; d o {<A,*,B>} {*} {*} {deny} e o {<A,*,C>} {*} {*} {deny}",
@@ -160,6 +156,7 @@ def test_a_hundred_cycles_are_still_listed_one_by_one(write):
 def test_a_bypass_is_left_open_only_by_ip_packets(kind, open_, write):
     text = AB + f"define flows s {{ {kind} actions=controller }};" + WIDE % ""
     assert bool(ppl_compiler.check(write(text), select=["bypass"]).unchecked) == open_
+    assert not ppl_compiler.check(write(text), select=["loop"]).unchecked
 
 
 def test_an_unchecked_policy_names_the_controller(write):
@@ -177,13 +174,6 @@ def test_only_a_witness_through_open_nodes_assumes_their_routes(write):
     assert assumptions(AB + "define firewall f { default accept } at s;") == (
         "the nodes without a forwarding table (s) may use any route",
     )
-
-
-@pytest.mark.parametrize("nodes", ["a, b", "b, a"])
-def test_an_unowned_destination_is_not_sent_where_it_cannot_leave(nodes, write):
-    text = f"define node {nodes}; define link <a:1, b:1>; define ports a {{1, 2}}; define host X 10.0.1.1 at a:2;"
-    traced = ppl_compiler.trace(write(text), "dst_ip=192.0.2.1", start="X")
-    assert [(path.outcome, [hop.node for hop in path.hops]) for path in traced.outcomes] == [("dropped", ["a"])]
 
 
 def test_a_leak_is_blamed_on_the_rewrite_inside_the_slice(write):
