@@ -195,6 +195,16 @@ def test_past_a_hundred_cycles_one_finding_stands_for_all(write):
     assert finding.details["destinations"] == ("10.9.0.0/16",)
 
 
+def test_a_grid_without_tables_is_not_searched_route_by_route(write):
+    cells = [(x, y) for x in range(7) for y in range(7)]
+    text = f"define node {', '.join(f'n{x}{y}' for x, y in cells)};"
+    text += "".join(f"define link <n{x}{y}, n{x + 1}{y}>; define link <n{y}{x}, n{y}{x + 1}>;" for x, y in cells[:-7])
+    text += "define host X 10.0.1.1 at n00; define host Y 10.0.2.1 at n66; define firewall f { default accept } at n66;"
+    text += "h o {<X,*,Y>} {*} {*} {hopcount := 20} a o {<Y,*,X>} {*} {*} {avoid(n34)}"
+    report = ppl_compiler.check(write(text), select=["policy-violation"])
+    assert report.complete and [finding.subjects[0].id for finding in report.findings] == ["h", "a"]
+
+
 def test_trace_gives_one_outcome_for_each_path(write):
     traced = ppl_compiler.trace(write(ECMP % "blackhole default"), "dst_ip=10.0.2.1", start="a")
     paths = [(path.outcome, [hop.node for hop in path.hops]) for path in traced.outcomes]

@@ -128,7 +128,7 @@ RISKS = {
 @pytest.mark.parametrize("risk", RISKS)
 def test_what_diff_cannot_see_makes_an_edit_unsafe(repaired, risk):
     text, repair = repaired(RISKS[risk], unsafe=False)
-    assert text == RISKS[risk] and risk in repair.remaining[0].reason
+    assert text == RISKS[risk] and any(risk in left.reason for left in repair.remaining)
     (edit,) = repaired(RISKS[risk])[1].edits
     assert risk in edit.risk
 

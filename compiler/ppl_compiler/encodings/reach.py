@@ -237,7 +237,7 @@ class Reach:
             onward = {}
             if target in sets and (ahead := graph.after(step, wanted & ~found) & sets[target]).satisfiable():
                 further = extend_trail(graph.network, trail, state.node, target.node, step.redirects)
-                if further is not None:
+                if further is not None and self.can_end(target, further, sets, goal):
                     onward[target] = self._along_routes(target, ahead, further, (*stack, visit), sets, goal, every)
             parts.append(self._taking(move, goal, onward))
             if parts[-1].satisfiable():
@@ -246,6 +246,22 @@ class Reach:
                 if found == wanted:
                     break
         return found
+
+    def can_end(self, start: State, trail: Trail, sets: Sets, goal: Goal) -> bool:
+        """False where a route through open nodes has cut itself off from the goal. Searching on would take for ever."""
+        network, queue, seen = self.graph.network, [start], {start}
+        barred = set(trail) if network.open_nodes_can_circle else set()
+        for state in queue:
+            if not barred or network.devices[state.node].has_table:
+                return True
+            turns = network.topology.nodes[state.node].kind == "middlebox"
+            for move in self.moves[state]:
+                if move.step.redirects or goal(move) is not None:
+                    return True
+                if (target := move.target) in sets and target not in seen and (turns or target.node not in barred):
+                    seen.add(target)
+                    queue.append(target)
+        return False
 
     def _rank(self, move: Move, sets: Sets) -> int:
         """Sets are made nearest the goal first, so this tries the shortest ways first."""

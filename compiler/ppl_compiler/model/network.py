@@ -213,9 +213,9 @@ class Network:
             side = self._sides.beyond(node, far)
             owners = [owner for name in side.nodes for owner in self._owners_at[name]]
             there = addressed(_joined(self.addresses[owner] for owner in owners), "dst")
-            takers = len(self._takers.intersection(side.nodes))
+            takers = len(self.takers.intersection(side.nodes))
             if side.inverted:
-                wanted = all_of(negate(there), TRUE if takers < len(self._takers) else negate(self._unclaimed["dst"]))
+                wanted = all_of(negate(there), TRUE if takers < len(self.takers) else negate(self._unclaimed["dst"]))
             else:
                 wanted = any_of(there, self._anywhere, self._unclaimed["dst"] if takers else FALSE)
             self._wanted[node, far] = wanted
@@ -242,7 +242,7 @@ class Network:
         return any_of(*(self.destined[n] for n in self.destined if n in self.hosts and not self._hangs_alone(n)))
 
     @cached_property
-    def _takers(self) -> set[str]:
+    def takers(self) -> set[str]:
         """The nodes that may have a use for a destination that nobody owns."""
         return {
             name
@@ -251,7 +251,7 @@ class Network:
             and (
                 name in self.document.forwarding
                 or node.ports is not None
-                or any(firewall.rules.format != "ppl" or firewall.rules.hooks for firewall, _ in self._bound[name])
+                or any(_leads_on(firewall, bindings) for firewall, bindings in self._bound[name])
                 or any(other in self.hosts and other not in self.addresses for other in self.neighbours[name])
             )
         }
@@ -313,6 +313,11 @@ class Network:
         unnamed = [port for port in wanted if shown_port(port) is None]
         plan = Plan(name, kind, wanted, unnamed, edge_ports, self.destined.get(name, FALSE))
         return Device(name, kind, build_box(plan, forwarding, bound), node.span, bool(bound))
+
+
+def _leads_on(firewall: Firewall, bindings: Iterable[Binding]) -> bool:
+    """Whether it may translate a destination, or give its node an edge port."""
+    return bool(firewall.rules.hooks or firewall.rules.attachments) or any(b.place.port for b in bindings)
 
 
 def _names_fragments(rules: RuleSet) -> bool:

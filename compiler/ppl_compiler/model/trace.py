@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from ppl_compiler.model import fields as f
@@ -100,7 +101,6 @@ def start_at(place: Place, packet: f.Packet) -> Position:
 class Tracer:
     def __init__(self, network: Network, deadline: Deadline = NEVER) -> None:
         self.network, self._deadline, self._steps = network, deadline, 0
-        self._measured: tuple[object, dict[str, int]] = None, {}
 
     def traces(self, start: Position, keep: Callable[[Position], bool] = lambda _: True) -> Iterator[Trace]:
         """Each copy's trace on each choice, through the positions that `keep` lets pass."""
@@ -200,9 +200,7 @@ class Tracer:
         choices = evaluate(device.box, packet, self._picks)
         nexts = [[onward for copy in copies for onward in self._onward(position, copy)] for copies in choices]
         if device.kind == "open" and self.network.open_nodes_can_circle:
-            distances = self._distances(packet)
-            for copies in nexts:
-                copies.sort(key=lambda c: distances.get(c.place.node, len(distances)) if isinstance(c, Position) else 0)
+            return [self._nearest_first(copies) for copies in nexts]
         return nexts
 
     def _onward(self, position: Position, copy: Exit) -> Iterator[Position | Trace]:
@@ -236,18 +234,33 @@ class Tracer:
     def _picks(self) -> Picks:
         return self.network.survey.picks
 
-    def _distances(self, packet: f.Packet) -> dict[str, int]:
-        """To the owner of the packet's destination."""
-        key = packet.get(f.ETH_TYPE), packet.get(f.DST_IP), packet.get(f.DST_IP6)
-        if self._measured[0] != key:
-            queue = [name for name, owned in self.network.destined.items() if holds(owned, packet)]
-            distances = dict.fromkeys(queue, 0)
+    def _nearest_first(self, copies: list[Position | Trace]) -> list[Position | Trace]:
+        """By their distance from the owner of their destination. One whose trail has cut it off is a dead end."""
+        known: dict[tuple[object, ...], dict[str, int]] = {}
+        ranked: list[tuple[int, Position | Trace]] = []
+        for copy in copies:
+            if isinstance(copy, Trace) or self.network.topology.nodes[copy.place.node].kind != "node":
+                ranked.append((0, copy))
+                continue
+            key = copy.trail, *(copy.packet.get(var) for var in (f.ETH_TYPE, f.DST_IP, f.DST_IP6))
+            distances = known[key] = known.get(key) or self._distances(copy.packet, copy.trail)
+            distance = distances.get(copy.place.node)
+            ranked.append((0, Trace("dropped", copy.visits, NO_ROUTE)) if distance is None else (distance, copy))
+        return [copy for _, copy in sorted(ranked, key=itemgetter(0))]
+
+    def _distances(self, packet: f.Packet, trail: Trail) -> dict[str, int]:
+        """Off the trail, to the owner of the destination or to whatever else may take the packet or redirect it."""
+        network = self.network
+        queue = [name for name, owned in network.destined.items() if holds(owned, packet)]
+        distances = dict.fromkeys(queue, 0)
+        for sources in (), network.takers:
+            fresh = [name for name in sources if name not in distances and name not in trail]
+            queue, distances = queue + fresh, dict.fromkeys(fresh, len(network.devices)) | distances
             for node in queue:
-                fresh = [other for other in self.network.neighbours[node] if other not in distances]
+                fresh = [other for other in network.neighbours[node] if other not in distances and other not in trail]
                 distances |= dict.fromkeys(fresh, distances[node] + 1)
                 queue += fresh
-            self._measured = key, distances
-        return self._measured[1]
+        return distances
 
 
 def _on_the_wire(packet: f.Packet) -> f.Packet:

@@ -78,7 +78,8 @@ class Flows:
                     ahead = graph.after(step, packets) & self.arriving[target]
                     further = extend_trail(graph.network, trail, state.node, target.node, step.redirects)
                     visit = step.wire.far, frozenset(s.fate.rewrite for s in (*steps, step))
-                    if ahead.satisfiable() and further is not None and visit not in passed:
+                    fresh = ahead.satisfiable() and visit not in passed
+                    if fresh and further is not None and self.reach.can_end(target, further, self.arriving, self._goal):
                         onward.append((target, ahead, (*steps, step), further, (*passed, visit)))
             pending += reversed(onward)
 
