@@ -112,7 +112,7 @@ def test_policies(seed, write):
         )
         codes = set()
         for start, packet, tree in sent:
-            if (start, packet.port) != (source, port):
+            if (start, packet.port) != (source, port) or packet.dst == HOSTS[source]:
                 continue
             if breaks and any(walk.end == target and breaks(route_of(start, walk)) for walk in walks(tree)):
                 codes.add("policy-violation" if is_genuine(start, packet) else "spoofable-policy")

@@ -205,6 +205,12 @@ def test_a_grid_without_tables_is_not_searched_route_by_route(write):
     assert report.complete and [finding.subjects[0].id for finding in report.findings] == ["h", "a"]
 
 
+def test_destinations_hold_the_only_host_s_own_address(write):
+    text = "define link <s:1, t:1>; define host A 10.0.1.1 at s:2; define flows t { arp actions=drop };"
+    (hole,) = ppl_compiler.check(write(text + "define flows s { ip,nw_dst=10.0.0.0/8 actions=output:1 };")).findings
+    assert hole.details["destinations"] == ("10.0.0.0/8",)
+
+
 def test_trace_gives_one_outcome_for_each_path(write):
     traced = ppl_compiler.trace(write(ECMP % "blackhole default"), "dst_ip=10.0.2.1", start="a")
     paths = [(path.outcome, [hop.node for hop in path.hops]) for path in traced.outcomes]

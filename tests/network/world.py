@@ -105,11 +105,10 @@ class World:
         return [[onward(*copy) for copy in copies] or [Walk("dropped", here, "", packet)] for copies in choices]
 
     def sent(self):
-        """Each start, packet and tree. A host sends nothing to itself."""
+        """Each start, packet and tree."""
         for start, place in self.entrances.items():
             for packet in PACKETS:
-                if packet.dst != HOSTS.get(start):
-                    yield start, packet, self.tree(*place, packet)
+                yield start, packet, self.tree(*place, packet)
 
 
 _MATCHES = {"src": "nw_src", "dst": "nw_dst", "port": "tp_dst", "in_port": "in_port"}
@@ -134,7 +133,7 @@ def certain(tree, good):
 
 
 def is_genuine(start, packet):
-    return HOSTS.get(start, packet.src) == packet.src
+    return HOSTS.get(start, packet.src) == packet.src and HOSTS.get(start) != packet.dst
 
 
 def random_world(seed):

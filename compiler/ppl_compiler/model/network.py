@@ -158,12 +158,12 @@ class Network:
         hosts, edges, routers = [], [], []
         for name, device in self.devices.items():
             source = addressed(self.addresses[name], "src") if name in self.addresses else self._unclaimed["src"]
-            outward = all_of(own, negate(self.destined.get(name, FALSE)))
             if device.kind == "host":
-                hosts.append(Entrance(Place(name), outward, any_of(source, negate(f.IS_IP))))
+                hosts.append(Entrance(Place(name), own, any_of(source, negate(f.IS_IP))))
                 continue
             if device.kind == "router":
-                routers.append(Entrance(Place(name), all_of(outward, f.IS_IP, source)))
+                outward = negate(self.destined.get(name, FALSE))
+                routers.append(Entrance(Place(name), all_of(own, outward, f.IS_IP, source)))
             for port in self.edge_ports(name):
                 edges.append(Entrance(Place(name, port), all_of(equals(f.IN_PORT, port_value(port)), fresh)))
         return hosts + edges + routers

@@ -80,8 +80,14 @@ class Analysis:
         self.tracer = Tracer(network, settings.deadline)
 
     def starts(self, packets: Set, entrances: Iterable[Entrance] | None = None) -> list[tuple[Entrance, Set]]:
-        chosen = self.network.entrances if entrances is None else entrances
-        return nonempty((entrance, self.sets.of(entrance.packets) & packets) for entrance in chosen)
+        """Short of all traffic, as loops and CTL take it, this leaves out what a host addresses to itself."""
+        chosen, whole = self.network.entrances if entrances is None else entrances, packets == self.sets.everything
+        starts = ((entrance, self.sets.of(entrance.packets) & packets) for entrance in chosen)
+        return nonempty(starts if whole else ((entrance, sent & self._outward(entrance)) for entrance, sent in starts))
+
+    def _outward(self, entrance: Entrance) -> Set:
+        own = self.network.destined.get(entrance.place.node) if entrance.place.port is None else None
+        return self.sets.everything if own is None else ~self.sets.of(own)
 
     def entrances_of(self, patterns: Iterable[Pattern]) -> list[Entrance]:
         """The places that the first item of a pattern matches: its own, and the hosts that are attached to it."""
@@ -230,11 +236,11 @@ class Analysis:
         return nonempty((entrance, packets & self.sets.of(entrance.genuine)) for entrance, packets in found)
 
     def choose(self, found: Found) -> Position:
-        """The packet that a person would most likely send: from a host's own address, to a host's."""
+        """The packet that a person would most likely send: from a host's own address, to another host's."""
         found = self.genuine(found) or found
         entrance, packets = min(found, key=lambda item: self._order[item[0].place])
-        narrower = packets & self._to_hosts
-        packets = narrower if narrower.satisfiable() else packets
+        for likely in self._outward(entrance), self._to_hosts:
+            packets = narrower if (narrower := packets & likely).satisfiable() else packets
         point = self.sets.example(packets, PREFERRED)
         assert point is not None
         for var in sorted(_ADDRESSES):  # the first address of a prefix is seldom anyone's
