@@ -1,7 +1,12 @@
-"""Time limits. Running out is an exception, so that it can never be mistaken for an answer."""
+"""Limits of time, depth and memory. Running out is an exception, so that it can never be mistaken for an answer."""
 
 import math
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_FRAMES = 100_000
 
 
 class Undecided(Exception):
@@ -27,3 +32,18 @@ class Deadline:
 
 
 NEVER = Deadline()
+
+
+@contextmanager
+def room() -> Iterator[None]:
+    """Lets formulas, calls and paths nest deeply. Running out of stack or memory all the same is `Undecided`."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _FRAMES))
+    try:
+        yield
+    except RecursionError:
+        raise Undecided("its rules or paths nest too deeply") from None
+    except MemoryError:
+        raise Undecided("its sets of packets outgrew their memory") from None
+    finally:
+        sys.setrecursionlimit(limit)

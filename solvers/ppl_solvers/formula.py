@@ -62,7 +62,9 @@ class _Junction:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, type(self)) or hash(self) != hash(other) or self.operands != other.operands:
             return False
-        other.operands = self.operands  # the next comparison is by identity, or shared parts would take exponential time
+        other.operands = (
+            self.operands
+        )  # the next comparison is by identity, or shared parts would take exponential time
         return True
 
     def __repr__(self) -> str:

@@ -47,6 +47,7 @@ define firewall f {\n%s\ndefault accept\n} at fw;
 p o {<in,*,web>} {protocol == tcp} {*} {permit}
 """
 CHAIN = "".join(f"define link <r{n}:e, r{n + 1}:w>; define routes r{n} {{ default dev e }};\n" for n in range(70))
+LONG = "".join(f"table={n} actions=goto_table:{n + 1}\n" for n in range(250))
 CASES = {
     "overrides exempt": (PASS + "d o {*} {*} {*} {deny} x o {<A,*,B>} {*} {*} {allow} x overrides d;", []),
     "overrides exempt only their traffic": (
@@ -86,6 +87,11 @@ CASES = {
         ["unchecked p"],
     ),
     "tables that call each other": (AB + "define flows s { actions=resubmit(,0) };", ["loop s:1"]),
+    "a long pipeline is no loop": (
+        AB + "define flows s {\n" + LONG + "table=250 actions=output:2\n};"
+        "p o {<A,*,B>} {port == 2} {*} {permit} d o {*} {port == 1} {*} {deny}",
+        ["policy-violation d"],
+    ),
     "tags that grow": (
         "define link <s:1, t:1>; define host A 10.0.1.1 at s:2;"
         "define flows s {\nin_port=2 actions=output:1\nin_port=1 actions=in_port\n};"

@@ -10,9 +10,8 @@ from typing import Literal, NamedTuple
 from ppl_compiler.api.inputs import StrPath, load, make_settings
 from ppl_compiler.checks.emit import queries
 from ppl_compiler.checks.emit.query import Omission, Query
-from ppl_compiler.checks.rules.ways import deep_formulas
 from ppl_compiler.model.source import BadInput, Problem
-from ppl_solvers.budget import Undecided
+from ppl_solvers.budget import Undecided, room
 from ppl_solvers.dimacs import dimacs
 from ppl_solvers.smtlib import chain, horn, smtlib
 
@@ -63,7 +62,7 @@ def emit(
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise BadInput(Problem(None, f"{os.fspath(out)} is in the way", "name a new or empty folder, or remove it"))
         draft.mkdir(parents=True)
-        with deep_formulas():
+        with room():
             index = _write(queries(model, settings), notation, draft)
         if folder.exists():  # it may be someone's working folder, so it stays
             for name in (*(question.file for question in index.questions), "index.json"):

@@ -16,7 +16,7 @@ from ppl_compiler.model.source import BadInput, Problem, Span, did_you_mean
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.model.vocabulary import Untied
 from ppl_compiler.readers.ppl.reader import read_ctl, read_predicate
-from ppl_solvers.budget import Undecided
+from ppl_solvers.budget import Undecided, room
 from ppl_solvers.formula import TRUE, Formula
 from ppl_solvers.solver import Engine
 
@@ -24,6 +24,7 @@ MAX_FLOWS = 1000
 UNSETTLED = "more may get through: some packets go to the controller, or meet an action that is not modelled"
 
 
+@room()
 def query(
     path: StrPath,
     *,

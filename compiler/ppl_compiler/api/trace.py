@@ -20,7 +20,7 @@ from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.trace import NO_ROUTE, Path, Trace, Traced, Tracer, start_at
 from ppl_compiler.model.values import port_name
-from ppl_solvers.budget import Deadline, Undecided
+from ppl_solvers.budget import Deadline, Undecided, room
 from ppl_solvers.formula import Var
 
 MAX_PATHS = 1000
@@ -58,6 +58,7 @@ class PacketTracer:
             if model.firewalls[0].chain or self._firewall.hooks:
                 self._usual = ways_in(model.firewalls[0]).values()
 
+    @room()
     def trace(self, packet: PacketText, start: str | None = None, chain: str | None = None) -> Traced:
         given = read_fields(_split(packet) if isinstance(packet, str) else packet)
         if self._firewall:

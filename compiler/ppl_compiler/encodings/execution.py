@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from ppl_compiler.encodings.lookup import Division, Lookups
 from ppl_compiler.model import actions as a
 from ppl_compiler.model.actions import Action, Outcome, Program
-from ppl_compiler.model.evaluate import ENDLESS_CALLS, MAX_CALL_DEPTH, MISSING_PORT, Box
+from ppl_compiler.model.evaluate import ENDLESS_CALLS, MISSING_PORT, Box, recurses_too_deep
 from ppl_compiler.model.fields import FIELDS, IN_PORT, IS_IP, OUT_PORT, TTL
 from ppl_compiler.model.survey import EXPIRING, Survey
 from ppl_compiler.model.tables import Rule, Table
@@ -230,7 +230,7 @@ class Executor:
     def _table(self, table: Table, states: _States) -> _States:
         self._deadline.check()
         visit = (table, frozenset(states.items()))
-        if visit in self._stack or len(self._stack) >= MAX_CALL_DEPTH:
+        if visit in self._stack or recurses_too_deep([called for called, _ in self._stack]):
             return self._action(a.End("loop", ENDLESS_CALLS), states)
         self._stack.append(visit)
         ends: _States = {}

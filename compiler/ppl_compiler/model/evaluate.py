@@ -15,7 +15,8 @@ from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import Formula, Maybe, Var, atoms, holds
 from ppl_solvers.ranges import contains
 
-MAX_CALL_DEPTH = 128
+MAX_CALL_DEPTH = 320
+_MOST_REENTRIES = 64  # as in Open vSwitch
 MAX_RUNS = 20_000
 """How many ways one packet may take through one device."""
 
@@ -84,6 +85,13 @@ def evaluate(box: Box, packet: Packet, picks: Picks | None = None) -> list[tuple
 def judge(program: Program, packet: Packet, picks: Picks | None = None) -> list[Exit]:
     """Each verdict that a firewall by itself may give."""
     return [copy for copies in evaluate(Box(program), packet, picks) for copy in copies]
+
+
+def recurses_too_deep(called: Sequence[Table]) -> bool:
+    """Whether these nested calls count as endless. A chain of different tables never does."""
+    if len(called) > MAX_CALL_DEPTH:
+        raise Undecided(f"tables call each other over {MAX_CALL_DEPTH} levels deep")
+    return len(called) - len(set(called)) >= _MOST_REENTRIES
 
 
 def _copies(box: Box, run: _Run) -> tuple[Exit, ...]:
@@ -177,7 +185,7 @@ class _Evaluator:
             yield _resume(run, end if end.status == "ended" else end.exit("delivered", port, next_hop))
 
     def table(self, table: Table, run: _Run, stack: _Stack) -> list[_Run]:
-        if (table, run.packet) in stack or len(stack) >= MAX_CALL_DEPTH:
+        if (table, run.packet) in stack or recurses_too_deep([called for called, _ in stack]):
             return [run.exit("loop", why=ENDLESS_CALLS)._replace(status="ended")]
         stack = (*stack, (table, run.packet))
         if table.kind == "priority":

@@ -11,11 +11,12 @@ from typing import NamedTuple
 from ppl_compiler.checks.rules.bans import ineffective_bans
 from ppl_compiler.checks.rules.dead import dead_lines, dead_rules
 from ppl_compiler.checks.rules.removable import heirs_of, sorts_by_state
-from ppl_compiler.checks.rules.ways import Line, Test, Way, deep_formulas, lines_of, subject_of, ways_through
+from ppl_compiler.checks.rules.ways import Line, Test, Way, lines_of, subject_of, ways_through
 from ppl_compiler.encodings.steps import Step
 from ppl_compiler.model.findings import Finding, Subject
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import RuleSet
+from ppl_solvers.budget import room
 
 
 class Spare(NamedTuple):
@@ -35,7 +36,7 @@ def find_spares(
     rules: RuleSet, settings: Settings, take: Callable[[Spare], bool], leave: Callable[[Finding], None]
 ) -> None:
     """Offers each to `take`, which says whether it goes. `leave` gets those whose text makes needed rules too."""
-    with deep_formulas():
+    with room():
         lines = lines_of(ways_through(rules, settings))
         dead = dead_lines(lines, settings.engine)
         found = {(f.subjects[0].id, f.subjects[0].span.line): f for f in dead_rules(dead) if f.code in settings.codes}

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from ppl_compiler.checks.diff.rewrites import rewrite_changes
 from ppl_compiler.checks.diff.sides import firewall_sides, flow_sides
 from ppl_compiler.checks.diff.verdicts import verdict_changes
-from ppl_compiler.checks.rules.ways import deep_formulas
 from ppl_compiler.model.differences import Change
 from ppl_compiler.model.fields import ETH_TYPE, IPV4, IPV6
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import RuleSet
+from ppl_solvers.budget import room
 from ppl_solvers.formula import FALSE, all_of, assign, one_of
 
 
 def differences(old: RuleSet, new: RuleSet, settings: Settings, chain: str | None = None) -> Iterator[Change]:
     """Both are firewalls, or neither is. Raises `BadInput` where their chains cannot be paired."""
-    with deep_formulas():
+    with room():
         if old.kind == "firewall":
             judged = one_of(ETH_TYPE, (kind for kind in (IPV4, IPV6) if _judges((old, new), kind)))
             for sides in firewall_sides(old, new, settings, chain):

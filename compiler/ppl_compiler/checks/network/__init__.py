@@ -9,7 +9,7 @@ from ppl_compiler.model.lone import LoneFirewall, network_of
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.survey import Survey
-from ppl_solvers.budget import Undecided
+from ppl_solvers.budget import Undecided, room
 
 _ACROSS = OFF_UNLESS_SELECTED - {"correlation", "generalization"}
 
@@ -27,7 +27,8 @@ def check(document: Document, settings: Settings) -> Iterator[Result]:
         for policy in (policy for policy in document.policies if policy.reachable):
             yield Unchecked(Subject(policy.id, policy.span), "no device is defined that could deliver it")
         return
-    network.join(Survey(merges_flows=not settings.wants(*_ACROSS)))
+    with room():
+        network.join(Survey(merges_flows=not settings.wants(*_ACROSS)))
     yield from check_network(network, settings)
 
 
@@ -35,15 +36,15 @@ def check_network(network: Network, settings: Settings, more: Sequence[Check] = 
     checks = [*(make(network, settings) for make in _wanted(network, settings)), *more]
     if not checks:
         return
-    analysis = Analysis(network, settings, [formula for check in checks for formula in check.formulas])
+    with room():
+        analysis = Analysis(network, settings, [formula for check in checks for formula in check.formulas])
     for check in checks:
         try:
-            yield from check.run(analysis)
+            with room():
+                yield from check.run(analysis)
         except Undecided as limit:
             settings.deadline.check()
             yield Incomplete(f"the check for {check.subject} stopped: {limit}")
-        except MemoryError:
-            yield Incomplete(f"the check for {check.subject} stopped: its sets of packets outgrew their memory")
 
 
 def _wanted(network: Network, settings: Settings) -> Iterator[Callable[[Network, Settings], Check]]:

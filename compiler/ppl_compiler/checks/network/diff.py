@@ -14,6 +14,7 @@ from ppl_compiler.model.network import Entrance
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.trace import Position, Trace, Visit
+from ppl_solvers.budget import room
 from ppl_solvers.sets import Set
 
 
@@ -66,6 +67,11 @@ class _Side:
 
 
 def differences(old: Document, new: Document, settings: Settings) -> Iterator[Change]:
+    with room():
+        yield from _differences(old, new, settings)
+
+
+def _differences(old: Document, new: Document, settings: Settings) -> Iterator[Change]:
     networks = [network_of(old), network_of(new)]
     networks[1].join(networks[0].survey)
     sets = sets_for(networks, settings._replace(engine="auto"))

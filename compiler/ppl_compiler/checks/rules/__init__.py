@@ -8,10 +8,11 @@ from ppl_compiler.checks.rules.nat import nat_bypasses
 from ppl_compiler.checks.rules.pairs import ambiguous_flows, classic_pairs
 from ppl_compiler.checks.rules.removable import removable_rules
 from ppl_compiler.checks.rules.unused import unused_chains
-from ppl_compiler.checks.rules.ways import deep_formulas, lines_of, ways_through
+from ppl_compiler.checks.rules.ways import lines_of, ways_through
 from ppl_compiler.model.findings import Result
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import RuleSet
+from ppl_solvers.budget import room
 
 _ON_LIVE_RULES = ("removable-rule", "ineffective-ban")
 _ON_PAIRS = ("correlation", "generalization")
@@ -29,7 +30,7 @@ def check(rule_set: RuleSet, settings: Settings) -> Iterator[Result]:
         rule_set.hooks and settings.wants(*_ON_NAT)
     ):
         return
-    with deep_formulas():
+    with room():
         ways = ways_through(rule_set, settings)
         if settings.wants(*DEAD_CODES, *_ON_LIVE_RULES):
             lines = lines_of(ways)

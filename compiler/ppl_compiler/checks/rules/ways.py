@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeAlias
 
@@ -47,7 +45,6 @@ OPENS = all_of(*(equals(var, value) for var, value in f.CONNECTION_OPENING.items
 FROM_OUTSIDE = negate(equals(f.IN_PORT, port_value("lo")))
 _FAR_CORNER = {var: var.top - 2 for var in (f.SRC_IP, f.DST_IP, f.SRC_IP6, f.DST_IP6, f.SRC_PORT, f.DST_PORT)}
 _REPLAYED_WHOLE = 50
-_FRAMES = 100_000
 
 
 class Way:
@@ -257,16 +254,3 @@ def names(way: Way, formula: Formula, *fields: Var) -> bool:
         case Or(operands):
             return all(names(way, operand, *fields) for operand in operands)
     return False
-
-
-@contextmanager
-def deep_formulas() -> Iterator[None]:
-    """A formula nests once for each rule that writes a field that it reads."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _FRAMES))
-    try:
-        yield
-    except RecursionError:
-        raise Undecided("too many rules write the same field") from None
-    finally:
-        sys.setrecursionlimit(limit)
