@@ -16,8 +16,8 @@ from ppl_compiler.model.survey import EXPIRING, Survey
 from ppl_compiler.model.tables import Rule, Table
 from ppl_compiler.model.values import port_value
 from ppl_solvers.budget import NEVER, Deadline, Undecided
-from ppl_solvers.formula import Formula, Var, all_of, between, equals, within
-from ppl_solvers.sets import Set, Sets
+from ppl_solvers.formula import FALSE, TRUE, Formula, Var, all_of, between, equals, negate, within
+from ppl_solvers.sets import Set, Sets, union
 from ppl_solvers.terms import Rewrite, Term, decrement, splice
 
 MAX_STATES = 200_000
@@ -69,6 +69,7 @@ class Executor:
     def __init__(self, sets: Sets, survey: Survey, by_rule: bool = False, deadline: Deadline = NEVER) -> None:
         self._sets, self._by_rule, self._deadline = sets, by_rule, deadline
         self._lookups = Lookups(sets, survey, by_rule, deadline)
+        self._departures: dict[tuple[a.Output, str], Set] = {}
         self._counts_ttl = TTL in survey.written
         self._blank = frozenset((var, 0) for var in survey.layout.variables if var not in FIELDS)
 
@@ -78,12 +79,14 @@ class Executor:
         self._oracles: set[Var] = set()
         self._fates: dict[Fate, Set] = {}
         self._hits: dict[Rule, Set] = {}
+        self._leaving: dict[tuple[str, tuple[int, int] | None], _States] = {}
         self._stack: list[tuple[Table, frozenset[tuple[_State, Set]]]] = []
         start = {_State(self._blank): self._sets.everything if packets is None else packets}
         for state, guard in self._program(box.ingress, start).items():
             if not state.sent:
                 outcome: Outcome = "delivered" if box.ports is None else "black-hole" if state.missed else "dropped"
                 self._exit({state: guard}, outcome)
+        self._send_all()
         for endless in [guard for fate, guard in self._fates.items() if fate.reason == ENDLESS_CALLS]:
             self._fates = {
                 f: guard if f.reason == ENDLESS_CALLS else guard & ~endless for f, guard in self._fates.items()
@@ -206,26 +209,40 @@ class Executor:
 
     def _output(self, output: a.Output, states: _States) -> _States:
         for port in [output.port] if isinstance(output.port, str) else self._box.ports or ():
-            value = port_value(port)
-            tests = [] if output.back else [within(IN_PORT, ((0, value - 1), (value + 1, IN_PORT.top)))]
-            if isinstance(output.port, Var):
-                if value > output.port.top:
-                    continue
-                tests.append(equals(output.port, value))
-            leaving, states = self._split(states, all_of(*tests)) if tests else (states, {})
-            for state, guard in leaving.items():
-                _merge(states, [(state._replace(sent=True), self._send(port, output.next_hop, state, guard))])
+            if (output, port) not in self._departures:
+                self._departures[output, port] = self._sets.of(_may_leave(output, port))
+            waiting = self._leaving.setdefault((port, output.next_hop), {})
+            before, states = states, {}
+            for state, guard in before.items():
+                allowed = self._sets.before(self._departures[output, port], state.rewrite)
+                _merge(waiting, [(state, guard & allowed)])
+                if state.sent:
+                    _merge(states, [(state, guard)])
+                else:
+                    _merge(states, [(state._replace(sent=True), guard & allowed), (state, guard & ~allowed)])
         return states
 
-    def _send(self, port: str, next_hop: tuple[int, int] | None, state: _State, guard: Set) -> Set:
+    def _send_all(self) -> None:
+        """Ports that get no copies of one packet can share their oracles."""
+        first = last = self._asked
+        asking = self._sets.nothing
+        for (port, next_hop), states in self._leaving.items():
+            packets = union(list(states.values()), self._sets.nothing) if last > first else None
+            self._asked = start = last if packets is not None and (packets & asking).satisfiable() else first
+            self._send(port, next_hop, states)
+            if self._asked > start:
+                asking |= union(list(states.values()), self._sets.nothing)
+            last = max(last, self._asked)
+
+    def _send(self, port: str, next_hop: tuple[int, int] | None, states: _States) -> None:
+        """Runs once for all that leaves by a port, as nothing that happens to a copy there affects the rest."""
         if port not in (self._box.ports or ()):
-            self._exit({state: guard}, "black-hole", port, reason=MISSING_PORT)
-        elif egress := self._box.egress.get(port):
-            ends = self._program(egress, {state.set(OUT_PORT, port_value(port)): guard})
-            self._exit({s: guard for s, guard in ends.items() if s.status != "ended"}, "delivered", port, next_hop)
-        else:
-            self._exit({state: guard}, "delivered", port, next_hop)
-        return guard
+            self._exit(states, "black-hole", port, reason=MISSING_PORT)
+            return
+        if egress := self._box.egress.get(port):
+            ends = self._program(egress, _each(states, (state.set(OUT_PORT, port_value(port)) for state in states)))
+            states = {state: guard for state, guard in ends.items() if state.status != "ended"}
+        self._exit(states, "delivered", port, next_hop)
 
     def _table(self, table: Table, states: _States) -> _States:
         self._deadline.check()
@@ -263,6 +280,14 @@ class Executor:
                 branches.append((actions, matching))
         rest = _merge({}, ((state, guard & before(division.rest, rewrites[state])) for state, guard in states.items()))
         return self._branches(branches), rest
+
+
+def _may_leave(output: a.Output, port: str) -> Formula:
+    value = port_value(port)
+    elsewhere = TRUE if output.back else negate(equals(IN_PORT, value))
+    if isinstance(output.port, Var):
+        return all_of(elsewhere, equals(output.port, value)) if value <= output.port.top else FALSE
+    return elsewhere
 
 
 def _merge(states: _States, more: Iterable[tuple[_State, Set]]) -> _States:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import product
 
 from ppl_compiler.model import actions as a
 from ppl_compiler.model.actions import Program, flatten
@@ -32,6 +33,7 @@ class Survey:
         """How many rules there are."""
         self.merged: dict[Table, Merged] = {}
         self._tables: set[Table] = set()
+        self._ports: set[tuple[Var, str]] = set()
         self._port_fields = {IN_PORT, OUT_PORT}
         for box in boxes:
             self.add_box(box)
@@ -39,8 +41,14 @@ class Survey:
     def add_box(self, box: Box) -> None:
         for program in {box.ingress, box.local, *box.egress.values()}:
             self.add_program(program)
-        values = [port_value(port) for port in box.ports or ()]
-        self.layout.add(*(equals(var, value) for var in self._port_fields for value in values if value <= var.top))
+        for var, port in product(self._port_fields, box.ports or ()):
+            self._add_port(var, port)
+
+    def _add_port(self, var: Var, port: str) -> None:
+        if (var, port) not in self._ports:
+            self._ports.add((var, port))
+            if (value := port_value(port)) <= var.top:
+                self.layout.add(equals(var, value))
 
     def add_program(self, program: Program) -> None:
         layout = self.layout
@@ -49,7 +57,7 @@ class Survey:
                 case a.Output(Var() as field):
                     self._port_fields.add(field)
                 case a.Output(str(port)):
-                    layout.add(equals(IN_PORT, port_value(port)))
+                    self._add_port(IN_PORT, port)
                 case a.Set(field, value, mask):
                     self.written.add(field)
                     self.in_use |= layout.add(equals(field, value & field.top))
