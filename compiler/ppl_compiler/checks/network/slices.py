@@ -56,11 +56,15 @@ class _Slices:
         parts = (self.sets.of(all_of(self.slices[index].traffic, equals(tag, index))) for index in indices)
         return self.analysis.graph.union(parts)
 
-    def _pairs(self, tagged: Set) -> Iterator[tuple[int, int, Set]]:
-        for one in self._values(tagged, self.one):
-            its = self.sets.before(tagged, frozenset({(self.one, one)}))
-            for other in self._values(its, self.other):
-                yield one, other, self.sets.before(its, frozenset({(self.other, other)}))
+    def _pairs(self, tagged: Set) -> Iterator[tuple[int, int]]:
+        pairs = self.sets.exists(tagged, frozenset(self.sets.variables) - {self.one, self.other})
+        for one in self._values(pairs, self.one):
+            yield from (
+                (one, n) for n in self._values(self.sets.before(pairs, frozenset({(self.one, one)})), self.other)
+            )
+
+    def _of_pair(self, tagged: Set, one: int, other: int) -> Set:
+        return self.sets.before(tagged, frozenset({(self.one, one), (self.other, other)}))
 
     def _values(self, tagged: Set, tag: Var) -> list[int]:
         return [value for low, high in self.sets.values(tagged, tag) for value in range(low, high + 1)]
@@ -68,10 +72,13 @@ class _Slices:
     def overlaps(self) -> Iterator[Finding]:
         everyone = tuple(range(len(self.slices)))
         sharing = self.members(self.one, everyone) & self.members(self.other, everyone) & self.sets.of(f.WELL_FORMED)
-        for one, other, packets in self._pairs(sharing):
+        for one, other in self._pairs(sharing):
             if one > other and (common := self.places[one] & self.places[other]):
                 later, earlier = self.slices[one], self.slices[other]
-                point, both = self.sets.example(packets, PREFERRED) or {}, all_of(later.traffic, earlier.traffic)
+                point, both = (
+                    self.sets.example(self._of_pair(sharing, one, other), PREFERRED) or {},
+                    all_of(later.traffic, earlier.traffic),
+                )
                 assert holds(both, point)
                 ports = tuple(sorted({str(Place(node, shown_port(port))) for node, port in common}))
                 yield Finding(
@@ -97,8 +104,8 @@ class _Slices:
                     parts.append(sets.exists(step.guard & into, step.oracles))
             if parts:
                 leaking = graph.union(parts) & reach.present[state] & outside & self._arriving(state.node)
-                for one, other, packets in self._pairs(leaking):
-                    leaks.setdefault((one, other), {})[state] = packets
+                for one, other in self._pairs(leaking):
+                    leaks.setdefault((one, other), {})[state] = self._of_pair(leaking, one, other)
         for (one, other), seeds in leaks.items():
             yield from self._leak(one, other, seeds)
 
