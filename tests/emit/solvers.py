@@ -30,8 +30,9 @@ def run_picosat(path):
 
 
 def run_spacer(path):
-    solver = z3.SolverFor("HORN")
-    solver.set("timeout", 20_000)
+    """In a context of its own: the terms of earlier tests would change its search, and so its time."""
+    solver = z3.SolverFor("HORN", ctx=z3.Context())
+    solver.set("timeout", 60_000)
     solver.from_file(str(path))
     return str(solver.check())
 

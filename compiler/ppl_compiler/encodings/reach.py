@@ -87,6 +87,8 @@ class Reach:
         """Holds the packets that can arrive."""
         self.moves: dict[State, list[Move]] = {}
         self._into: dict[State, list[tuple[State, Step]]] = {}
+        self._ranked: tuple[Sets | None, dict[State, int]] = None, {}
+        self._budget = MAX_ROUTE_STEPS
         self._explore(bounds)
 
     def _explore(self, bounds: Set | None) -> None:
@@ -268,8 +270,6 @@ class Reach:
         if self._ranked[0] is not sets:
             self._ranked = sets, {state: index for index, state in enumerate(sets)}
         return -1 if move.target is None else self._ranked[1].get(move.target, 0)
-
-    _ranked: tuple[object, dict[State, int]] = None, {}
 
     def leads_into(self, sets: Sets, sent: Position, tags: Point) -> Callable[[Position], bool]:
         """A guide for the tracer: whether a concrete packet is still within the sets."""
