@@ -141,6 +141,10 @@ WELL_FORMED = all_of(
 CONNECTION_OPENING = {STATE: NEW, REPLY: 0, TCP_FLAGS: SYN, FRAGMENT: WHOLE, MARK: 0, CT_MARK: 0, TTL: 64}
 """What a policy means for each of these fields unless it names the field."""
 
+_ENDS = (SRC_IP, DST_IP), (SRC_IP6, DST_IP6), (SRC_PORT, DST_PORT), (ETH_SRC, ETH_DST)
+MIRRORED = dict(_ENDS) | {dst: src for src, dst in _ENDS}
+"""For each field that a reply swaps, its opposite."""
+
 
 def port_down(port: str) -> Var:
     """Scratch space that is 1 in a device whose port has failed."""

@@ -19,8 +19,6 @@ from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import Var, all_of, equals
 from ppl_solvers.sets import Set
 
-_PAIRS = (f.SRC_IP, f.DST_IP), (f.SRC_IP6, f.DST_IP6), (f.SRC_PORT, f.DST_PORT), (f.ETH_SRC, f.ETH_DST)
-_SWAPPED = dict(_PAIRS) | {other: one for one, other in _PAIRS}
 _ANSWERING = {f.STATE: f.ESTABLISHED, f.REPLY: 1, f.TCP_FLAGS: f.SYN | f.ACK, f.ICMP_TYPE: 0, f.MARK: 0, f.TTL: 64}
 REPLY_TESTS = all_of(*(equals(var, value) for var, value in _ANSWERING.items()))
 _ENDINGS = {
@@ -32,7 +30,7 @@ _ENDINGS = {
 
 
 def prepare_replies(network: Network) -> None:
-    for pair in _PAIRS:
+    for pair in f.MIRRORED.items():
         network.survey.layout.alike(*pair)
 
 
@@ -104,13 +102,13 @@ class DemandCheck:
         sent = analysis.sets.of(all_of(REPLY_TESTS, equals(f.IN_PORT, port)))
         reach = Reach(analysis.graph, [(Entrance(end, REPLY_TESTS), sent)])
         returning = reach.may(reach.seeds(goal)).get(State(end.node), analysis.sets.nothing)
-        turned: dict[Var, Var | int] = {**_SWAPPED, **_ANSWERING, f.IN_PORT: port}
+        turned: dict[Var, Var | int] = {**f.MIRRORED, **_ANSWERING, f.IN_PORT: port}
         return analysis.sets.before(returning, frozenset(turned.items()))
 
     def replies(self, trace: Trace) -> Iterator[Trace]:
         sent = trace.visits[0].arrived
         packet = {var: (trace.packet if field.travels else sent).get(var, 0) for var, field in f.FIELDS.items()}
-        packet |= {var: packet[other] for var, other in _SWAPPED.items()} | _ANSWERING | {f.IN_PORT: 0}
+        packet |= {var: packet[other] for var, other in f.MIRRORED.items()} | _ANSWERING | {f.IN_PORT: 0}
         return self.analysis.tracer.traces(start_at(trace.end, packet))
 
     def arrives(self, trace: Trace) -> bool:
