@@ -31,7 +31,7 @@ class Demands:
         self._order = {name: index for index, name in enumerate(topology.nodes)}
         owned = topology.owned_addresses()
         self._addresses = {
-            side: {host: _addressed(side, by_version) for host, by_version in owned.items()} for side in ("src", "dst")
+            side: {host: addressed(by_version, side) for host, by_version in owned.items()} for side in ("src", "dst")
         }
 
     def of(self, policy: Policy) -> Iterator[Demand]:
@@ -63,7 +63,8 @@ class Demands:
         return [(ends[name], addresses.get(name, TRUE)) for name in names if name in fitting or name not in addresses]
 
 
-def _addressed(side: str, by_version: Mapping[int, Ranges]) -> Formula:
+def addressed(by_version: Mapping[int, Ranges], side: str) -> Formula:
+    """The packets whose "src" or "dst" is one of the addresses."""
     families = ((FAMILIES[version], ranges) for version, ranges in by_version.items())
     return any_of(*(all_of(family.test, within(getattr(family, side), ranges)) for family, ranges in families))
 

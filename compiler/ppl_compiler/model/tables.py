@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from ppl_compiler.model.actions import NO_ENTRY, Call, Program, flatten
@@ -92,6 +92,15 @@ class Table:
     def programs(self) -> set[Program]:
         return {self.default, *{id(rule.actions): rule.actions for rule in self.rules}.values()}
 
+    @property
+    def size(self) -> int:
+        """How many rules there are, without making them."""
+        return len(self.rules)
+
+    def relocate(self, moved: Callable[[Span], Span]) -> None:
+        self.span = self.span and moved(self.span)
+        self.rules[:] = [rule._replace(span=moved(rule.span)) for rule in self.rules]
+
     def __repr__(self) -> str:
         return f"Table({self.name!r})"
 
@@ -107,6 +116,16 @@ class RoutingTable(Table):
         super().__init__(name, "priority", default, Span(source, source.first_line))
         self.source = source
         self.routes: dict[int, list[Route]] = {4: [], 6: []}
+        self.place: Callable[[int], Span] = partial(Span, source)
+        """Where the route with this last item is written."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.routes.values()))
+
+    def relocate(self, moved: Callable[[Span], Span]) -> None:
+        place = self.place
+        self.span, self.place = self.span and moved(self.span), lambda line: moved(place(line))
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -117,7 +136,7 @@ class RoutingTable(Table):
     def rule(self, version: int, route: Route, priority: int = 0) -> Rule:
         first, last, _, actions, line = route
         match = all_of(FAMILIES[version].test, between(FAMILIES[version].dst, first, last))
-        return Rule(f"{self.name}:{line}", match, actions, Span(self.source, line), priority)
+        return Rule(f"{self.name}:{line}", match, actions, self.place(line), priority)
 
     @cached_property
     def runs(self) -> dict[int, tuple[list[int], list[Route | None]]]:

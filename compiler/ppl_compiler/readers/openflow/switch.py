@@ -38,7 +38,14 @@ class Switch:
             self.groups[entry.id] = entry, span
         elif entry.table != INTERNAL_TABLE:
             self.added += 1
-            self.flows[entry[:3]] = self.added, entry, span
+            self.put(self.added, entry, span)
+
+    def put(self, number: int, flow: Flow, span: Span) -> None:
+        self.flows[flow[:3]] = number, flow, span
+
+    def entries(self) -> list[Entry]:
+        """Every flow, in the order of their ordinals."""
+        return sorted(self.flows.values())
 
     def delete_group(self, id: int) -> None:
         """The flows that use it go too."""
