@@ -7,7 +7,7 @@ from ppl_compiler.guard.entries import Entry, flow_entry, group_entry, route_ent
 from ppl_compiler.model.actions import Call
 from ppl_compiler.model.fields import IS_IP, VLAN_TCI
 from ppl_compiler.model.source import Source, Span
-from ppl_compiler.model.tables import Route, RoutingTable, Rule, RuleSet, reachable_tables
+from ppl_compiler.model.tables import RoutingTable, RuleSet, reachable_tables
 from ppl_compiler.readers.openflow.fields import IP_FRAG, VIRTUAL_PORTS
 from ppl_compiler.readers.openflow.flows import Flow, Group
 from ppl_compiler.readers.openflow.switch import Pipeline, Switch
@@ -45,34 +45,34 @@ class Device:
             tables = {*rules.tables, *reachable_tables(*rules.lists.values())}
             spans = {rule.id: rule.span for table in tables for rule in table.rules}  # in joined files, the real places
             self.numbered = switch.added
-            for number, flow, span in switch.flows.values():
+            for number, flow, span in switch.entries():
                 yield flow_entry(self.name, flow, number, spans.get(f"{self.name}:{number}", span))
             for group, span in switch.groups.values():
                 yield group_entry(self.name, group, spans.get(f"{self.name}:group{group.id}", span))
         for table in rules.tables:
             if isinstance(table, RoutingTable):
                 self.numbered = table.source.first_line + len(table.source.lines)
-                joined = "rule" in vars(table)
                 for version, routes in table.routes.items():
                     for route in sorted(routes, key=lambda route: -route[4]):  # of equal routes, the first counts
-                        span = table.rule(version, route).span if joined else Span(table.source, route[4])
-                        yield route_entry(self.name, version, route, span)
+                        yield route_entry(self.name, version, route, table.place(route[4]))
 
     def samples(self) -> list[Entry]:
         """An entry of each trait, with which a part of the table treats its packets as the whole does."""
         return [next(iter(entries)) for entries in self.by_trait.values() if entries]
 
     def rule_set(self, entries: Iterable[Entry]) -> RuleSet:
-        written, switch, table = self.written, Switch(), _Routes(self.name, self.written.source)
+        written, switch, table = self.written, Switch(), RoutingTable(self.name, self.written.source)
+        spans: dict[int, Span] = {}
+        table.place = spans.__getitem__
         for entry in sorted(entries, key=lambda entry: entry.number):
             match entry.item:
                 case Flow() as flow:
-                    switch.flows[flow.key] = entry.number, flow, entry.span
+                    switch.put(entry.number, flow, entry.span)
                 case Group() as group:
                     switch.groups[group.id] = group, entry.span
                 case version, route:
                     table.routes[version].append(route)
-                    table.spans[entry.number] = entry.span
+                    spans[entry.number] = entry.span
         if self.routes:
             return replace(written, tables=[table], lists={"main": (Call(table),)}, ports=self.ports)
         return replace(Pipeline(switch, self.name, written.format, written.source).rules, ports=self.ports)
@@ -88,12 +88,3 @@ def trait_of(entry: Entry) -> Hashable:
         return item[0]
     tested = [var for var, _, _ in item.match if var is VLAN_TCI or var is IP_FRAG] if isinstance(item, Flow) else []
     return (entry.effect.pushes_tag, *tested) if tested or entry.effect.pushes_tag else None
-
-
-class _Routes(RoutingTable):
-    def __init__(self, name: str, source: Source) -> None:
-        super().__init__(name, source)
-        self.spans: dict[int, Span] = {}
-
-    def rule(self, version: int, route: Route, priority: int = 0) -> Rule:
-        return super().rule(version, route, priority)._replace(span=self.spans[route[4]])
