@@ -78,6 +78,7 @@ _WIRING = """
 define node b1, b2, b3, b4, vault;
 define link <b1:2, b2:1>; define link <b1:3, b3:1>; define link <b2:2, b4:1> delay 2 ms; define link <b3:2, b4:2>;
 define host X 10.0.2.1 at b2:3; define host Y 10.0.2.2 at b3:3; define host Z 10.0.3.1 at b4:3;
+define ports b1 {1, 2, 3}; define ports b2 {1, 2, 3}; define ports b3 {1, 2, 3, 4}; define ports b4 {1, 2, 3, 4, 9};
 define link <b4:9, vault:1>; define host secret 172.16.9.9 at vault:2;
 define flows vault { ip actions=output:2 };
 """
@@ -145,6 +146,8 @@ def _policy(rng, number):
     action = rng.choice(("permit", "permit", "deny", f"waypoint({node})", f"avoid({node})", "hopcount := 4"))
     action = "delay := 1 ms" if rng.random() < 0.1 else action
     path = f"<{start},*,{end}>" if action == "permit" or rng.random() < 0.7 else f"<{start},*,!{node},{end}>"
+    if action != "permit" and rng.random() < 0.3:
+        path = path.replace(f"<{start},*", rng.choice(("<*", "<hosts,*", "<!A,*")))
     address = HOSTS[end] if action == "permit" else "10.0.0.0/16"
     traffic = f"dst_ip == {address}, protocol == tcp, src_port == {5000 + number}, dst_port == {rng.choice((22, 80))}"
     return f"p{number} admin {{{path}}} {{{traffic}}} {{*}} {{{action}}};"

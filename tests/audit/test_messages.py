@@ -8,7 +8,7 @@ import pytest
 
 from ppl_compiler import BadInput, audit_keygen
 from ppl_compiler.audit import messages
-from tests.audit.domains import verdicts
+from tests.audit.domains import ORIGIN, verdicts
 
 
 def resign(path, kind, key, change):
@@ -156,3 +156,14 @@ def test_agreed_must_be_about_packets(domains):
     with pytest.raises(BadInput, match="more than packet headers"):
         domains.respond(agreed="day == Mon")
     assert not domains.reply.exists()
+
+
+def test_messages_without_inside_traffic_still_open(domains):
+    def older(records):
+        return [{key: value for key, value in record.items() if key != "inside"} for record in records]
+
+    domains.ask(ORIGIN + "all admin {*} {dst_ip == DB, tcp_dst == 23} {*} {deny};")
+    resign(domains.request, "request", domains.a_key, older)
+    domains.respond()
+    resign(domains.reply, "reply", domains.b_key, older)
+    assert verdicts(domains.verify()) == {"no_ssh": "policy-violation", "all": "unchecked"}

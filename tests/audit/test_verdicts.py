@@ -155,3 +155,68 @@ def test_a_conflict_is_reported_only_if_no_hidden_route_could_end_it(domains):
 def test_what_a_reply_cannot_show_is_unchecked(domains):
     origin = DEVICES + policy("<IT,*,DB>", "dst_port == 80", "permit, survive := 1")
     assert verdicts(domains.audit(origin)) == {"p": "unchecked"}
+
+
+SSH = "dst_ip == 10.0.2.12, protocol == tcp, dst_port == 22"
+# b1 stops SSH at the border only.
+INSIDE_JOB = FOREIGN.replace("define flows b1 {", "define flows b1 {\npriority=30,in_port=1,tcp,tp_dst=22 actions=drop")
+INSIDE_JOB = INSIDE_JOB.replace("define flows b2 {", "define flows b2 {\npriority=5,ip actions=output:1")
+
+
+@pytest.mark.parametrize("paths", ["*", "<*,DB>", "b3", "<hosts,*,DB>", "<all,*,DB>", "<!IT,*,DB>"])
+def test_a_restriction_holds_for_senders_that_the_origin_cannot_name(domains, paths):
+    origin = DEVICES + "define zone some {hosts}; define zone all {some, a1};" + policy(paths, SSH, "deny")
+    assert [finding.witness.start for finding in domains.audit(origin, INSIDE_JOB).findings] == ["payroll"]
+    assert domains.audit(origin, INSIDE_JOB.replace("tp_dst=23", "tp_dst=22"), "dst_ip == DB").exit_code() == 0
+    assert "payroll" not in domains.reply.read_text()
+    report = domains.audit(origin, INSIDE_JOB, "src_ip == 10.0.1.0/24")
+    assert (verdicts(report), report.exit_code()) == ({"p": "unchecked"}, 3)
+
+
+def test_a_zone_of_named_hosts_asks_about_no_others(domains):
+    origin = DEVICES + "define zone all {IT, DB};" + policy("<all,*,DB>", SSH, "deny")
+    assert domains.audit(origin, INSIDE_JOB).exit_code() == 0
+
+
+def test_a_sender_inside_is_followed_into_the_origin(domains):
+    foreign = INSIDE_JOB.replace("priority=0 actions=drop", "priority=15,ip,nw_dst=10.0.1.0/24 actions=output:1", 1)
+    foreign += "define node a1; define link <a1:2, b1:1>; define host IT 10.0.1.0/24 at a1:1;"
+    report = domains.audit(DEVICES + policy("<*,IT>", "src_ip == 10.9.0.0/16 || src_ip == 10.0.1.7", "deny"), foreign)
+    assert (report.findings[0].witness.start, report.findings[0].witness.end) == ("payroll", "IT")
+
+
+@pytest.mark.parametrize(
+    ("statement", "subject", "verdict"),
+    [
+        ("default deny;" + policy("<IT,*>", "*", "allow"), "default", "policy-violation"),
+        ("define firewall campus {\ntcp any any 10.0.2.12 22 deny\ndefault accept\n};", "campus", "bypass"),
+        ("define slice red {a1:1};", "red", None),
+    ],
+)
+def test_what_holds_network_wide_needs_an_answer_about_every_sender(domains, statement, subject, verdict):
+    report = domains.audit(DEVICES + statement, INSIDE_JOB, "src_ip == 10.0.1.0/24")
+    assert (verdicts(report), report.exit_code()) == ({subject: "unchecked"}, 3)
+    assert {finding.code for finding in domains.audit(DEVICES + statement, INSIDE_JOB).findings} == {verdict} - {None}
+
+
+@pytest.mark.parametrize(
+    ("statement", "passes"),
+    [
+        (policy("<hosts,*,DB>", "dst_port == 80", "permit"), False),
+        (policy("<IT,*,hosts>", "dst_port == 80", "permit"), False),
+        (policy("<IT,*,!b1>", "dst_ip == DB, src_ip == IT, dst_port == 80", "permit"), True),
+        (policy("<IT,*,DB>", "dst_port == 80", "reachable"), True),
+        ("assert p tcp_dst == 23 -> AG !at(DB);", False),
+        ("assert p at(b3) && tcp_dst == 23 -> AG !at(DB);", False),
+        ("assert p at(hosts) && tcp_dst == 23 -> AG !at(DB);", False),
+        ("assert p at(IT) && tcp_dst == 22 -> AG !at(DB);", True),
+    ],
+)
+def test_what_ranges_over_hidden_nodes_is_no_pass(domains, statement, passes):
+    assert verdicts(domains.audit(DEVICES + statement, INSIDE_JOB)) == ({} if passes else {"p": "unchecked"})
+
+
+def test_a_start_that_was_not_asked_about_is_unchecked(domains):
+    domains.audit(DEVICES + policy("<IT,*,DB>", SSH, "deny"), INSIDE_JOB)
+    domains.file("origin.ppl", DEVICES + "define zone both {IT, b3};" + policy("<both,*,DB>", SSH, "deny"))
+    assert verdicts(domains.verify()) == {"p": "unchecked"}

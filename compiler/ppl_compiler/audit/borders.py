@@ -1,6 +1,7 @@
 """The answering domain's view of a request: which of its links are the borders, and where the traffic enters."""
 
 from dataclasses import replace
+from functools import cached_property
 
 from ppl_compiler.audit.messages import refusal
 from ppl_compiler.audit.request import Border, Request
@@ -58,6 +59,16 @@ class Bordered(Network):
     def border_ports(self) -> list[Place]:
         theirs = (wires for place, wires in self.wires.items() if place.node in self.origin)
         return [wire.far for wires in theirs for wire in wires if wire.link in self.borders]
+
+    @cached_property
+    def abroad(self) -> set[str]:
+        """The origin's nodes, with whatever else this file draws behind them."""
+        ours = {place.node for place in self.border_ports()}
+        ours |= {name for name, device in self.devices.items() if device.has_table or device.filters}
+        found = list(self.origin)
+        for name in found:
+            found += self.neighbours[name].keys() - ours - {*found}
+        return set(found)
 
     def entrances_at(self, start: Place) -> list[Entrance]:
         """Those that a pattern which begins there matches: the place's own, and the hosts that hang on it."""

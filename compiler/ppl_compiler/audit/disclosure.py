@@ -13,7 +13,9 @@ from ppl_compiler.audit.copies import can_be_written, pools_of, rewrite_record
 from ppl_compiler.audit.following import entering, follow, only, steps_from
 from ppl_compiler.audit.matches import FIELDS, MatchWriter, Record, ranges_text, value_text
 from ppl_compiler.audit.request import Request
+from ppl_compiler.checks.network.analysis import UNSETTLED
 from ppl_compiler.encodings.graph import Graph, Step, sets_for
+from ppl_compiler.encodings.reach import Move, Reach
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.document import Document
 from ppl_compiler.model.network import shown_port
@@ -47,11 +49,12 @@ class _Disclosure:
     def __init__(self, network: Bordered, request: Request, agreed: Formula, settings: Settings) -> None:
         if network.survey.decrements:
             network.survey.count_ttl()
-        sets = self.sets = sets_for([network], settings, [request.traffic, agreed])
+        sets = self.sets = sets_for([network], settings, [request.traffic, request.inside, agreed])
         self.network, self.graph, self.matches = network, Graph(network, settings, sets), MatchWriter(sets)
         self.asked = sets.exists(sets.of(request.traffic), _LOCAL_FIELDS)
         self.answered = self.asked & ~sets.exists(~sets.of(agreed), _LOCAL_FIELDS)
-        self.entrances = dict(self._entrances(request))
+        self.inside = self.answered & sets.of(request.inside)
+        self.entrances = dict(self._delivering()) | dict(self._entrances(request))
         starts = self.entrances | dict.fromkeys(network.border_ports(), self.answered)
         present = follow(self.graph, starts, network.origin)
         self.present = {place: packets for place, packets in present.items() if place.node not in network.origin}
@@ -86,9 +89,32 @@ class _Disclosure:
             if place.port or place.node in network.hosts:
                 if place in network.starts or (self.answered & sets.of(genuine)).satisfiable():
                     yield place, self.answered
-            elif (own := sets.exists(self.answered & sets.of(packets), _LOCAL_FIELDS)).satisfiable():
+            elif (own := self._sent_by_router(place, packets, self.answered)).satisfiable():
                 yield place, own
         yield from ((start, self.answered) for start in network.starts if start.port and start not in network.wires)
+
+    def _delivering(self) -> Iterator[tuple[Place, Set]]:
+        """The senders whose own packets of the inside traffic may get somewhere. No other can break a restriction."""
+        network, sets = self.network, self.sets
+        if not self.inside.satisfiable():
+            return
+
+        def goal(move: Move) -> Set | None:
+            wire, outcome = move.step.wire, move.step.fate.outcome
+            ends = wire.far.node in network.origin if wire else outcome in ("delivered", *UNSETTLED)
+            return sets.everything if ends else None
+
+        ours = (entrance for entrance in network.entrances if entrance.place.node not in network.abroad)
+        reach = Reach(self.graph, [(e, self.inside & sets.of(e.packets) & sets.of(e.genuine)) for e in ours])
+        for (place, packets, _), delivered in reach.sent(reach.may(reach.seeds(goal))):
+            if delivered.satisfiable():
+                is_router = not place.port and place.node not in network.hosts
+                yield place, self._sent_by_router(place, packets, self.inside) if is_router else self.inside
+
+    def _sent_by_router(self, place: Place, packets: Formula, asked: Set) -> Set:
+        """One without an address sends from all that nobody owns, and those gaps would give away every host."""
+        hidden = _LOCAL_FIELDS if place.node in self.network.addresses else _LOCAL_FIELDS | _SOURCES
+        return asked & self.sets.exists(asked & self.sets.of(packets), hidden)
 
     def _ways(self, place: Place) -> dict[frozenset[_Copy], Set]:
         """Each set of copies that the device may make, with the packets and oracles for which it does."""
@@ -119,6 +145,7 @@ class _Disclosure:
 
     def records(self) -> list[Record]:
         head = {"answered": self.matches.add(self.answered), "whole": self.answered == self.asked}
+        head["inside"] = self.matches.add(self.inside)
         places: dict[str, list[Place]] = {end.node: [] for ends in self.ends.values() for end in ends}
         for place in sorted(self.present, key=lambda place: str(self._port(place))):
             places.setdefault(place.node, []).append(place)
@@ -136,6 +163,8 @@ class _Disclosure:
         record: Record = {"device": name, "kind": network.devices[name].kind}
         if network.topology.nodes[name].kind == "middlebox":
             record["middlebox"] = True
+        if name not in network.hosts and name not in network.addresses and Place(name) in places:
+            record["unaddressed"] = True
         if name in network.hosts and name in network.addresses:
             sides = ["dst"] * any(place.port for place in places) + ["src"] * (Place(name) in places)
             met = self.graph.union([self.answered, *(self.present[place] for place in places)])

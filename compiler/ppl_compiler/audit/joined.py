@@ -121,16 +121,18 @@ class Joined(Network):
     def entrances(self) -> list[Entrance]:
         """In the other domain, only those that were asked about."""
         listed = {*map(self._place, self._reply.entrances), *self._starts}
+        usual = {entrance.place: entrance for entrance in super().entrances}
         chosen = [
             entrance
-            for entrance in super().entrances
+            for entrance in usual.values()
             if entrance.place.node in self.own
             or (entrance.place in listed and (entrance.place.port or entrance.place.node in self.hosts))
         ]
         # Such a node also stands for those of its hosts that the reply leaves out, as their traffic is not agreed.
         for name, reported in self._reported.items():
             if Place(name) in listed and name not in self.hosts:
-                packets = any_of(reported.sends, negate(self._reply.answered))
+                unowned = usual[Place(name)].packets if reported.unaddressed and Place(name) in usual else TRUE
+                packets = any_of(all_of(reported.sends, unowned), negate(self._reply.answered))
                 chosen.append(Entrance(Place(name), all_of(IS_OWN, f.WELL_FORMED, f.IS_IP, packets)))
         return chosen
 

@@ -37,6 +37,8 @@ class Reported:
     kind: Kind
     whole: bool = True
     """Whether it has no other addresses."""
+    unaddressed: bool = False
+    """A router that sends from any address that no other node owns."""
     rules: list[Rule] = field(default_factory=list)
     ports: dict[str, None] = field(default_factory=dict)
     sends: Formula = FALSE
@@ -45,8 +47,8 @@ class Reported:
 @dataclass
 class Reply:
     answered: Formula = FALSE
-    whole: bool = False
-    """Whether all that was asked about is answered."""
+    inside: Formula = FALSE
+    """The traffic for which every sender that gets some of it delivered is among the entrances."""
     devices: dict[str, Reported] = field(default_factory=dict)
     """By name, in lower case."""
     links: list[Link] = field(default_factory=list)
@@ -76,8 +78,9 @@ class _Reader:
         match record:
             case {"test": _}:
                 self.matches.add(record)
-            case {"answered": answered, "whole": bool(whole)}:
-                self.reply.answered, self.reply.whole = self.matches.get(answered), whole
+            case {"answered": answered}:
+                self.reply.answered = self.matches.get(answered)
+                self.reply.inside = self.matches.get(record.get("inside", False))
             case {"device": name, "kind": kind} if kind in get_args(Kind):
                 self.add_device(span, name_from(name), kind, record)
             case {"link": number, "ends": list(ends)} if number == len(self.reply.links):
@@ -108,7 +111,8 @@ class _Reader:
         node = Node(name, span, "middlebox" if record.get("middlebox") else "node")
         if kind == "host":
             node = Node(name, span, "host", as_prefixes(ranges))
-        self.reply.devices[name.lower()] = Reported(node, kind, record.get("whole", True) is True)
+        flags = record.get("whole", True) is True, record.get("unaddressed") is True
+        self.reply.devices[name.lower()] = Reported(node, kind, *flags)
 
     def add_link(self, span: Span, ends: list[Place], record: Record) -> None:
         if any(end.port is None for end in ends):

@@ -29,6 +29,8 @@ class Request(NamedTuple):
     anywhere: bool
     """The origin has no devices, and its paths begin wherever the traffic may enter."""
     traffic: Formula
+    inside: Formula
+    """The part of the traffic that matters from any sender of the other domain that gets it delivered."""
 
 
 def request_head(lifetime: float) -> Record:
@@ -37,8 +39,10 @@ def request_head(lifetime: float) -> Record:
     return {"nonce": os.urandom(16).hex(), "expires": int(time.time() + lifetime + 0.5)}
 
 
-def question_record(borders: list[Border], starts: list[Place], anywhere: bool, traffic: Reference) -> Record:
-    return {"traffic": traffic, "borders": borders, "starts": starts, "anywhere": anywhere}
+def question_record(
+    borders: list[Border], starts: list[Place], anywhere: bool, traffic: Reference, inside: Reference
+) -> Record:
+    return {"traffic": traffic, "inside": inside, "borders": borders, "starts": starts, "anywhere": anywhere}
 
 
 def read_request(message: Message) -> Request:
@@ -54,7 +58,8 @@ def read_request(message: Message) -> Request:
             case {"traffic": traffic, "borders": list(pairs), "starts": list(starts), "anywhere": bool(anywhere)}:
                 borders = [Border(place_from(own), None if far is None else place_from(far)) for own, far in pairs]
                 places = [place_from(start) for start in starts]
-                requests.append(Request(message.digest, borders, places, anywhere, matches.get(traffic)))
+                asked = matches.get(traffic), matches.get(record.get("inside", False))
+                requests.append(Request(message.digest, borders, places, anywhere, *asked))
             case _:
                 raise ValueError("it is of no known kind")
 

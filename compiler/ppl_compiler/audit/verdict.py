@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import combinations
 
+from ppl_compiler.audit.claims import at_unnamed_sender, claims, is_open
 from ppl_compiler.audit.joined import Joined, own_nodes
 from ppl_compiler.audit.reply import Reply
 from ppl_compiler.audit.request import Request
@@ -11,6 +12,7 @@ from ppl_compiler.checks import policies
 from ppl_compiler.checks.network import check_network
 from ppl_compiler.checks.run import collect, run_checks
 from ppl_compiler.model.document import Document
+from ppl_compiler.model.fields import WELL_FORMED
 from ppl_compiler.model.findings import Finding, Incomplete, Result, Subject, Unchecked
 from ppl_compiler.model.policies import Policy
 from ppl_compiler.model.report import CONFLICT_CODES, FileReport
@@ -19,6 +21,8 @@ from ppl_compiler.model.source import BadInput, Problem, Source
 from ppl_compiler.model.topology import Link, Place, Topology
 from ppl_compiler.readers.ppl.names import Names
 from ppl_compiler.readers.ppl.reader import read
+from ppl_solvers.formula import negate
+from ppl_solvers.points import Points
 
 
 def judge(
@@ -77,24 +81,51 @@ def _results(origin: Document, network: Joined, request: Request, reply: Reply, 
         yield from report.findings
         yield from report.unchecked
         yield from map(Incomplete, report.limits)
-    doubts = {policy.id: reason for policy in origin.policies if (reason := _open_end(policy, origin, reply))}
-    everywhere = {firewall.span for firewall in origin.firewalls if not firewall.bindings}
-    lines = {(span.file, span.line) for span in everywhere}
+    doubts = {policy.id for policy in origin.policies if _open_end(policy, origin, reply)}
+    unjudged: dict[Subject, str] = {}
+    for subject, reason in _unjudged(origin, network, request, reply, settings):
+        unjudged.setdefault(subject, reason)
     for result in check_network(network, settings):
-        if isinstance(result, Unchecked) and (result.subject.span.file, result.subject.span.line) in lines:
-            yield result._replace(undecided=not reply.whole)
-        elif not (
-            isinstance(result, Finding) and result.code == "policy-violation" and result.subjects[0].id in doubts
-        ):
-            yield result
-    for policy in origin.policies if settings.wants("policy-violation") else ():
-        subject = Subject(policy.id, policy.span)
-        if policy.id in doubts:
-            yield Unchecked(subject, doubts[policy.id], undecided=True)
-        if policy.survive or policy.bandwidth is not None:
-            yield Unchecked(subject, "a reply tells nothing of spare links or of bandwidth", undecided=True)
-        if policy.restricts and any(pattern.items[0] is None for pattern in policy.patterns) and not request.anywhere:
-            yield Unchecked(subject, "packets that start in the other domain count only where a path names their start")
+        if isinstance(result, Finding) and result.code == "policy-violation":
+            if result.subjects[0].id in doubts:
+                continue
+        elif isinstance(result, Unchecked) and any(result.subject.id == subject.id for subject in unjudged):
+            continue
+        yield result
+    yield from (Unchecked(subject, reason, undecided=True) for subject, reason in unjudged.items())
+
+
+def _unjudged(
+    origin: Document, network: Joined, request: Request, reply: Reply, settings: Settings
+) -> Iterator[tuple[Subject, str]]:
+    """What cannot pass on this reply, though no fault is found."""
+    if settings.wants("policy-violation"):
+        for policy in origin.policies:
+            if reason := _open_end(policy, origin, reply) or _out_of_sight(policy, origin):
+                yield Subject(policy.id, policy.span), reason
+        for assertion in origin.assertions:
+            if not at_unnamed_sender(origin, assertion.formula, network.own):
+                reason = "it covers senders that a reply leaves out; begin it with `at(…) ->` for your own"
+                yield Subject(assertion.id, assertion.span), reason
+    points = Points(WELL_FORMED, settings.engine, settings.deadline)
+    asked = {name.lower() for name in (*network.own, *(start.node for start in request.starts))}
+    for subject, _, pattern, packets, inside in (claim for claim in claims(network) if settings.wants(claim.code)):
+        first = pattern.items[0]
+        if inside and points.exist(packets, negate(reply.inside)):
+            yield subject, "it covers packets that start in the other domain, and the reply is not about all of those"
+        elif first and not inside and any(name.lower() not in asked for name in first.names):
+            yield subject, f"the request did not ask about packets from {first.text}; make a new request"
+
+
+def _out_of_sight(policy: Policy, origin: Document) -> str:
+    if policy.survive or policy.bandwidth is not None:
+        return "a reply tells nothing of spare links or of bandwidth"
+    for pattern in policy.patterns if policy.demands or policy.reachable else ():
+        first, last = pattern.items[0], pattern.items[-1]
+        for end in first, last if last and last.each else None:
+            if end and is_open(origin, end):
+                return f"{end.text} takes in nodes that a reply leaves out; name those that you mean"
+    return ""
 
 
 def _open_end(policy: Policy, origin: Document, reply: Reply) -> str:
