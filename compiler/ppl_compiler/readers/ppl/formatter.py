@@ -1,7 +1,7 @@
 """One layout for PPL. It settles spacing, indentation and the case of keywords, and keeps the line breaks."""
 
 from ppl_compiler.model.source import BadInput, Source
-from ppl_compiler.readers.ppl.syntax import Parser, Statement, Word
+from ppl_compiler.readers.ppl.syntax import Parser, Statement, Word, first_word
 
 _INDENT = "    "
 _QUANTIFIERS = ("EX", "AX", "EF", "AF", "EG", "AG", "U")
@@ -46,8 +46,8 @@ def _opens(statement: Statement, word: Word, opened: list[Word]) -> bool:
     """Whether a `<` is a bracket, not a comparison."""
     if statement.kind not in ("policy", "path"):
         return statement.kind in ("link", "tunnel") and not opened
-    routes = statement.parts[2 if statement.kind == "policy" else 1].children
-    return any(getattr(route, "data", "") == "pattern" and route.children[0].children[0] is word for route in routes)
+    paths = statement.parts[2 if statement.kind == "policy" else 1]
+    return opened[0].start < first_word(paths).start
 
 
 def _spaced(previous: Word, word: Word, closes: bool, after_opening: bool, in_assertion: bool) -> bool:

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from ppl_compiler.model.findings import Unchecked
 from ppl_compiler.model.source import BadInput, Source, Span
-from ppl_compiler.model.tables import Route, RoutingTable, Rule, RuleSet, reachable_tables
+from ppl_compiler.model.tables import RuleSet, reachable_tables
 
 
 def read_joined(sources: list[Source], read: Callable[[Source], RuleSet]) -> RuleSet:
@@ -27,11 +27,7 @@ def read_joined(sources: list[Source], read: Callable[[Source], RuleSet]) -> Rul
     except BadInput as error:
         raise BadInput(*(p._replace(span=p.span and own(p.span)) for p in error.problems)) from None
     for table in {*rules.tables, *reachable_tables(*rules.lists.values())}:
-        table.span = table.span and own(table.span)
-        if isinstance(table, RoutingTable):
-            _relocate_routes(table, own)
-        else:
-            table.rules[:] = [rule._replace(span=own(rule.span)) for rule in table.rules]
+        table.relocate(own)
     rules.ports = {port: own(span) for port, span in rules.ports.items()}
     rules.remarks = [
         remark._replace(subject=remark.subject._replace(span=own(remark.subject.span)))
@@ -40,14 +36,3 @@ def read_joined(sources: list[Source], read: Callable[[Source], RuleSet]) -> Rul
         for remark in rules.remarks
     ]
     return rules
-
-
-def _relocate_routes(table: RoutingTable, own: Callable[[Span], Span]) -> None:
-    """A routing table makes its rules on demand."""
-    make = table.rule
-
-    def rule(version: int, route: Route, priority: int = 0) -> Rule:
-        made = make(version, route, priority)
-        return made._replace(span=own(made.span))
-
-    table.rule = rule  # type: ignore[method-assign]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from ppl_compiler.model.document import Document
@@ -58,12 +57,13 @@ class Scope(Generic[T]):
         return word.key in self.declared
 
     def declare(self, word: Word, kind: str, body: Any = None) -> Declared:
-        if not word.name.strip() or re.search("[:*]", re.sub('"[^"]*"', "", word.text)):
+        name, key = word.name, word.key
+        if not name.isidentifier() and (not name.strip() or re.search("[:*]", re.sub('"[^"]*"', "", word.text))):
             raise bad(word, f"{word.text or 'nothing'} cannot be a name", "use letters and digits, or quote the name")
-        if earlier := self.declared.get(word.key):
+        if earlier := self.declared.get(key):
             where = "built in" if earlier.kind == "built-in zone" else f"defined at {earlier.span}"
-            raise bad(word, f"the name {word.name} is taken by the {earlier.kind} {where}", "rename one of the two")
-        declared = self.declared[word.key] = Declared(word.name, kind, word.span, body)
+            raise bad(word, f"the name {name} is taken by the {earlier.kind} {where}", "rename one of the two")
+        declared = self.declared[key] = Declared(name, kind, word.span, body)
         return declared
 
     def find(self, word: Word, also: Iterable[str] = ()) -> Declared:
@@ -158,7 +158,7 @@ class Names:
         if real not in self._files:
             short = os.path.normpath(path)
             path = short if os.path.realpath(short) == real else path
-            self._files[real] = Source.read(Path(path).absolute() if path == "-" else path, word.span)
+            self._files[real] = Source.read(os.path.abspath(path) if path == "-" else path, word.span)
             self.document.sources.append(self._files[real])
         return self._files[real]
 

@@ -1,14 +1,17 @@
 """Text to statements, with recovery from errors.
 
 The parser is fed word by word. That lets a keyword serve as a name, and an inline table pass as one word.
+A line that differs from an earlier one only in its names and values is not parsed again: it gets a tree of that shape.
 """
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections.abc import Callable
 from functools import cache, cached_property
-from itertools import accumulate
+from itertools import accumulate, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from lark import Lark, UnexpectedToken
@@ -18,6 +21,8 @@ from ppl_compiler.readers.lines import MAX_PROBLEMS
 from ppl_grammars import load
 
 MAX_NESTING = 64
+_MOST_SHAPES = 2000
+_LINE = re.compile(r'(?:[^\n;"#/]{1,40}+|"[^"\n]*+"|/(?![/*])){0,40}+;?')  # a short one, up to its ; or comment
 _POLICY_HINT = "a policy reads: id maker {paths} {target} {conditions} {actions}"
 _TABLE_PARTS = re.compile(
     r'"(?:[^"\\\n]|\\.)*+"|(?:#|^[ \t]*+(?:!|description\b|(?:access-list \S++ |\d++ )?remark\b)).*+'
@@ -122,6 +127,8 @@ class _Grammar(NamedTuple):
     parser: Lark
     pattern: re.Pattern[str]
     literals: dict[str, str]
+    tokens: re.Pattern[str]
+    semicolon: re.Pattern[str]
 
 
 @cache
@@ -132,11 +139,29 @@ def _grammar() -> _Grammar:
     comment, word = (parser.get_terminal(name).pattern.value for name in ("COMMENT", "WORD"))
     sign = "|".join(map(re.escape, signs))
     pattern = rf"\s*+(?:(?P<COMMENT>{comment})|(?P<WORD>{word})|(?P<SIGN>{sign})|(?P<STRAY>/\*[\s\S]*|.)|(?P<END>))"
-    return _Grammar(parser, re.compile(pattern), literals)
+    tokens, semicolon = re.compile(f"({word}|{sign})"), re.compile(rf"(?:\s|{comment})*+;")
+    return _Grammar(parser, re.compile(pattern), literals, tokens, semicolon)
 
 
 def keywords() -> list[str]:
     return sorted(text for text in _grammar().literals if text[0].isalpha())
+
+
+class _Shape(NamedTuple):
+    types: list[str]
+    build: Callable[[list[Word]], Any]
+
+
+_shapes: dict[tuple[str | None, ...], _Shape] = {}
+"""By the keywords and signs of a line, which are all that the parser looks at."""
+
+
+def _builder(part: Tree | Word | None, indexes: dict[int, int]) -> Callable[[list[Word]], Any]:
+    """Makes the same tree of other words."""
+    if isinstance(part, Tree):
+        data, builders = part.data, [_builder(child, indexes) for child in part.children]
+        return lambda words: Tree(data, [build(words) for build in builders])
+    return itemgetter(indexes[part.start]) if part else lambda _: None
 
 
 class Parser:
@@ -156,7 +181,7 @@ class Parser:
         while len(self.problems) < MAX_PROBLEMS and (word := self._peek()).type != "$END":
             mark = len(self.words)
             try:
-                tree, last = self._parse("statement")
+                tree, last = self._statement(word.start)
             except BadInput as error:
                 self.problems += error.problems
                 self._recover(word)
@@ -169,8 +194,31 @@ class Parser:
         """The tree of a text that is one predicate or formula. Raises `BadInput`."""
         return self._parse(start)[0]
 
+    def _statement(self, start: int) -> tuple[Any, Word]:
+        text, grammar = self.text.source.text, self._grammar
+        line: Any = _LINE.match(text, start)
+        parts = grammar.tokens.split(line[0].rstrip())
+        *starts, end = list(accumulate(map(len, parts), initial=start))[1::2]
+        ends_here = line[0].endswith(";") or not grammar.semicolon.match(text, end)
+        if not ends_here or "".join(parts[::2]).strip():
+            return self._parse("statement")
+        key = tuple(map(grammar.literals.get, map(str.lower, parts[1::2])))
+        if shape := _shapes.get(key):
+            words = list(map(tuple.__new__, repeat(Word), zip(shape.types, parts[1::2], starts, repeat(self.text))))
+            self.words += words
+            self._position = end
+            return shape.build(words), words[-1]
+        mark = len(self.words)
+        tree, last = self._parse("statement")
+        words = self.words[mark : mark + len(starts)]
+        closed = last.text == ";" or tree.data == "policy"
+        if closed and last.end == end and [word.text for word in words] == parts[1::2] and len(_shapes) < _MOST_SHAPES:
+            indexes = {word.start: index for index, word in enumerate(words)}
+            _shapes[key] = _Shape([word.type for word in words], _builder(tree, indexes))
+        return tree, last
+
     def _scan(self, choices: Any) -> Word:
-        text, (_, pattern, literals) = self.text, self._grammar
+        text, pattern, literals = self.text, self._grammar.pattern, self._grammar.literals
         while True:
             match: Any = pattern.match(text.source.text, self._position)
             kind = match.lastgroup
