@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ppl_compiler.api.emit import emit as emit
     from ppl_compiler.api.explain import explain as explain
     from ppl_compiler.api.fmt import fmt as fmt
+    from ppl_compiler.api.guard import Guard as Guard
     from ppl_compiler.api.query import query as query
     from ppl_compiler.api.repair import find_repair as find_repair
     from ppl_compiler.api.resilience import check_resilience as check_resilience
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from ppl_compiler.model.findings import Finding as Finding
     from ppl_compiler.model.report import Report as Report
     from ppl_compiler.model.source import BadInput as BadInput
+    from ppl_solvers.budget import Undecided as Undecided
 else:
     # A function cannot share its name with a subpackage, hence `Guard`, `find_repair` and the like.
     _HOMES = {
@@ -33,12 +35,18 @@ else:
         "Finding": "model.findings",
         "Report": "model.report",
         "BadInput": "model.source",
+        "Undecided": "api.calls",
     }
 
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        if name.islower():
+            from ppl_compiler.api.calls import public
+
+            found = public(found, timed=name != "snapshot")  # whose timeout is for each answer
+        return globals().setdefault(name, found)
 
     def __dir__():
         return sorted(_HOMES)

@@ -7,8 +7,9 @@ from ppl_compiler.checks.adoption.baseline import Baseline, baseline_text
 from ppl_compiler.checks.adoption.stored_formulas import from_stored, to_stored
 from ppl_compiler.model.fields import DST_IP6, DST_PORT
 from ppl_compiler.model.findings import Extent
-from ppl_compiler.model.report import FileReport
+from ppl_compiler.model.report import FileReport, Report
 from ppl_compiler.model.settings import Settings
+from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import FALSE, TRUE, all_of, any_of, between, masked, negate
 from tests.cli.inputs import BINDS, CLEAN, CONFLICT, REDUNDANT, SHADOWED, UNCHECKED
 from tests.cli.inputs import BYPASS as LEAKY
@@ -100,6 +101,16 @@ def test_a_baseline_hides_no_new_finding(write, run, findings, added):
     assert findings("r.txt", "--baseline", "known.json") == [("shadowed-rule", "r.txt", 3)]
 
 
+def test_a_finding_that_there_is_no_time_to_compare_is_not_called_new(write):
+    def out_of_time():
+        raise Undecided("the time limit was reached")
+
+    write("known.json", baseline_text("known.json", [FileReport("campus.ppl", (BYPASS,))]))
+    found = FileReport("campus.ppl", (BYPASS._replace(extents=out_of_time),))
+    left = Baseline.read("known.json").of("campus.ppl").filter(found, Settings())
+    assert Report((left,)).exit_code() == 3
+
+
 @pytest.mark.parametrize(
     ("end", "low", "high", "is_new"),
     [("C", 80, 89, False), ("C", 82, 83, False), ("C", 80, 90, True), ("B", 80, 89, True)],
@@ -109,7 +120,11 @@ def test_a_hole_that_grows_is_new(write, end, low, high, is_new):
         return FileReport("campus.ppl", (BYPASS._replace(extents=lambda: [extent]),))
 
     write("known.json", baseline_text("known.json", [report(Extent("A", "C", between(DST_PORT, 80, 89)))]))
-    left = Baseline.read("known.json").filter(report(Extent("A", end, between(DST_PORT, low, high))), Settings())
+    left = (
+        Baseline.read("known.json")
+        .of("campus.ppl")
+        .filter(report(Extent("A", end, between(DST_PORT, low, high))), Settings())
+    )
     assert bool(left.findings) == is_new
 
 

@@ -96,6 +96,34 @@ def test_an_interrupt_ends_it_quietly(write, options):
     assert process.returncode in (130, -signal.SIGINT)
 
 
+def test_an_interrupt_leaves_no_unfinished_folder(write):
+    write("p.ppl", CONFLICT)
+    script = """
+import time
+from ppl_compiler import cli
+from ppl_compiler.api import emit
+emit.queries = lambda *_: (print(flush=True), time.sleep(60))
+cli.main()
+"""
+    command = sys.executable, "-c", script, "emit", "p.ppl", "--as", "smtlib", "--out", "out"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=20) == (b"", b"")
+    assert process.returncode in (130, -signal.SIGINT)
+    assert os.listdir() == ["p.ppl"]
+
+
+def test_workers_end_with_their_parent(write):
+    write("a.txt", CLEAN)
+    write("b.txt", CLEAN)
+    command = [*with_rule_check("print(flush=True); time.sleep(60)"), ".", "--jobs", "2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert not process.communicate(timeout=20)[0].strip()  # which waits for all that hold the pipe
+
+
 def test_a_closed_pipe_ends_it_quietly(write, command):
     write("r.txt", SHADOWED)
     reading, writing = os.pipe()

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ppl_compiler.api.inputs import StrPath, load, make_settings, split_names
@@ -21,18 +19,18 @@ from ppl_solvers.budget import Undecided
 from ppl_solvers.solver import Engine
 
 if TYPE_CHECKING:
-    from ppl_compiler.checks.adoption.baseline import Baseline
+    from ppl_compiler.checks.adoption.baseline import Baseline, Known
     from ppl_compiler.cluster.workers import Workers
 
 Progress = Callable[[int, int], None]
+Outcome = FileReport | BadInput
 
 
 class _Job(NamedTuple):
     settings: Settings
     input_format: str | None
     ipsets: tuple[StrPath, ...]
-    baseline: Baseline | None
-    cluster: Workers | None = None
+    cluster: Workers | None
 
 
 def check(
@@ -65,15 +63,26 @@ def check(
         select=select, ignore=[name for name in ignored if name not in names], engine=engine,
         max_conflicts=max_conflicts, timeout=timeout, at=at, jobs=jobs,
     )  # fmt: skip
-    files = _files([os.fspath(path) for path in paths], list(exclude), changed)
     # A finding's extents, which baselines are made of, cannot leave the process that found it.
     if cluster and (baseline or write_baseline):
         raise BadInput(Problem(None, "a baseline cannot be used on a cluster", "leave out --cluster or the baseline"))
     known = None if write_baseline else _read_baseline(baseline)
-    with workers_for(cluster) as workers:
-        own = settings._replace(jobs=1) if baseline or write_baseline else settings
-        job = _Job(own, input_format, tuple(ipsets), known, workers)
-        outcomes = _check_files(files, job, 1 if write_baseline or cluster else settings.jobs, progress)
+    named = [os.fspath(path) for path in paths]
+    outcomes: list[Outcome] = []
+    try:
+        files = _files(named, list(exclude), changed)
+        with workers_for(cluster) as workers:
+            job = _Job(
+                settings._replace(jobs=1) if baseline or write_baseline else settings,
+                input_format,
+                tuple(ipsets),
+                workers,
+            )
+            jobs = 1 if write_baseline or cluster else settings.jobs
+            for outcome in _check_files(files, job, known, jobs, progress):
+                outcomes.append(outcome)
+    except Undecided as limit:
+        outcomes.append(FileReport(", ".join(named), limits=(str(limit),)))
     reports = [outcome for outcome in outcomes if isinstance(outcome, FileReport)]
     problems = {str(p): p for outcome in outcomes if isinstance(outcome, BadInput) for p in outcome.problems}
     if problems and (not reports or write_baseline):
@@ -82,7 +91,7 @@ def check(
         _require_policies(names, reports)
     excused = {name.lower() for name in (*names, *split_names(ignore_policies))}
     if write_baseline:
-        reports = _write_baseline(write_baseline, reports)
+        reports = _write_baseline(write_baseline, reports, settings)
     reports = without_repeats([excuse_findings(report, excused) for report in reports])
     return Report(tuple(map(_without_idle_diagnosis, reports)), tuple(problems.values()))
 
@@ -97,58 +106,56 @@ def _files(paths: list[str], exclude: list[str], changed: bool) -> list[str]:
     return affected_by(paths, exclude) if changed else expand(paths, exclude)
 
 
-def _check_files(files: list[str], job: _Job, jobs: int, progress: Progress | None) -> list[FileReport | BadInput]:
+def _check_files(
+    files: list[str], job: _Job, baseline: Baseline | None, jobs: int, progress: Progress | None
+) -> Iterator[Outcome]:
     """Each file by itself, except one that is checked through another."""
     if len(files) == 1:
-        return [_check_file(job, files[0])]
+        yield from _outcomes(files, job, baseline, 1)
+        return
     from ppl_compiler.api.discovery import referenced
 
     references = {file: referenced(file) for file in files}
-    inner = set().union(*references.values())
-    roots = [file for file in files if os.path.realpath(file) not in inner]
-    outcomes: list[FileReport | BadInput] = []
+    inner, real = set().union(*references.values()), {file: os.path.realpath(file) for file in files}
+    roots = [file for file in files if real[file] not in inner]
     read: set[str] = set()
-    for file, outcome in zip(roots, _outcomes(roots, job, jobs), strict=True):
-        outcomes.append(outcome)
+    for done, (file, outcome) in enumerate(zip(roots, _outcomes(roots, job, baseline, jobs), strict=True), 1):
+        yield outcome
         read.update(outcome.sources if isinstance(outcome, FileReport) and outcome.sources else references[file])
         if progress:
-            progress(len(outcomes), len(roots))
+            progress(done, len(roots))
     # What only seemed to be included, or includes itself, must not go unchecked.
-    missed = [file for file in files if os.path.realpath(file) in inner and os.path.realpath(file) not in read]
-    return outcomes + [_check_file(job, file) for file in missed]
+    yield from _outcomes([file for file in files if real[file] in inner and real[file] not in read], job, baseline, 1)
 
 
-def _outcomes(files: Sequence[str], job: _Job, jobs: int) -> Iterator[FileReport | BadInput]:
+def _outcomes(files: Sequence[str], job: _Job, baseline: Baseline | None, jobs: int) -> Iterator[Outcome]:
+    tasks = [(file, baseline.of(file) if baseline else None) for file in files]
     if jobs == 1 or len(files) < 2 or not all(map(os.path.isfile, files)):
-        yield from (_check_file(job, file) for file in files)
+        yield from (_check_file(job, *task) for task in tasks)
         return
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import active_children
+    from ppl_compiler.cluster.pool import process_pool
 
-    task = partial(_check_in_worker, job._replace(settings=job.settings._replace(jobs=1)))
-    not_ours = set(active_children())
-    with ProcessPoolExecutor(min(jobs, len(files))) as pool:
-        pending = deque((file, pool.submit(task, file)) for file in files)
-        try:
-            while pending:
-                yield pending[0][1].result()
-                pending.popleft()
-        except Undecided as limit:  # from the command's timer, as a worker has overrun
-            for file, future in pending:
-                yield future.result() if future.done() else FileReport(file, limits=(str(limit),))
-            for worker in set(active_children()) - not_ours:
-                worker.kill()
+    job, futures, done = job._replace(settings=job.settings._replace(jobs=1)), {}, 0
+    try:
+        with process_pool(min(jobs, len(files))) as pool:
+            for file, known in tasks:
+                futures[file] = pool.submit(_check_in_worker, job, file, known)
+            for future in futures.values():
+                outcome, done = future.result(), done + 1
+                yield outcome
+    except Undecided as limit:  # a worker has overrun or died
+        finished = {file: f.result() for file, f in futures.items() if f.done() and not f.exception()}
+        yield from (finished.get(file, FileReport(file, limits=(str(limit),))) for file in files[done:])
 
 
-def _check_in_worker(job: _Job, path: str) -> FileReport | BadInput:
-    outcome = _check_file(job, path)
+def _check_in_worker(job: _Job, path: str, known: Known | None) -> Outcome:
+    outcome = _check_file(job, path, known)
     if isinstance(outcome, BadInput):
         return outcome
     return outcome._replace(findings=tuple(map(Finding.portable, outcome.findings)))
 
 
-def _check_file(job: _Job, path: str) -> FileReport | BadInput:
-    report = FileReport(path)
+def _check_file(job: _Job, path: str, known: Known | None) -> Outcome:
     try:
         job.settings.deadline.check()
         if plan := spread(path, job.input_format, job.ipsets, job.settings, job.cluster):
@@ -162,11 +169,11 @@ def _check_file(job: _Job, path: str) -> FileReport | BadInput:
             from ppl_compiler.checks.adoption.ignores import apply_ignores
 
             report = apply_ignores(report, sources, job.settings)
-        return job.baseline.filter(report, job.settings) if job.baseline else report
+        return known.filter(report, job.settings) if known else report
     except BadInput as error:
         return error
-    except Undecided as limit:
-        return report._replace(limits=(*report.limits, str(limit)))
+    except (Undecided, MemoryError) as limit:
+        return FileReport(path, limits=(str(limit) or "the memory ran out",))
 
 
 def _require_policies(names: list[str], reports: list[FileReport]) -> None:
@@ -196,9 +203,13 @@ def _read_baseline(path: StrPath | None) -> Baseline | None:
     return Baseline.read(os.fspath(path))
 
 
-def _write_baseline(path: StrPath, reports: list[FileReport]) -> list[FileReport]:
+def _write_baseline(path: StrPath, reports: list[FileReport], settings: Settings) -> list[FileReport]:
     from ppl_compiler.api.files import write_atomically
     from ppl_compiler.checks.adoption.baseline import baseline_text
 
+    try:
+        settings.deadline.check()
+    except Undecided as limit:
+        raise Undecided(f"{limit}, so the baseline was not written") from None
     write_atomically(path, baseline_text(os.fspath(path), reports))
     return [report._replace(findings=(), baselined=len(report.findings)) for report in reports]

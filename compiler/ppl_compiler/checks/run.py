@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from ppl_compiler.model.findings import Diagnosis, Finding, Incomplete, Result, Unchecked
@@ -100,10 +101,12 @@ def _document_results(document: Document, settings: Settings) -> Iterator[Result
         yield from until_undecided(policies.check(document, settings))
     yield from rule_results(document.rule_sets, settings)
     if (document.rule_sets or document.slices or document.assertions) and settings.wants(*NETWORK_CODES):
+        settings.deadline.check()
         from ppl_compiler.checks import network
 
         yield from network.check(document, settings)
     if document.rule_sets and settings.wants("fragile-policy") and any(policy.survive for policy in document.policies):
+        settings.deadline.check()
         from ppl_compiler.checks.network.survival import survival
 
         yield from survival(document, settings)
@@ -112,19 +115,22 @@ def _document_results(document: Document, settings: Settings) -> Iterator[Result
 def rule_results(rule_sets: Sequence[RuleSet], settings: Settings) -> Iterator[Result]:
     """A file that is bound twice reports once. One of flows may hold several switches, so it is checked each time."""
     reported: dict[Hashable, set[Hashable]] = {}
+    real = cache(os.path.realpath)
     for rule_set in rule_sets:
-        text = (os.path.realpath(rule_set.source.path), rule_set.source.first_line, rule_set.source.text)
+        text = (real(rule_set.source.path), rule_set.source.first_line, rule_set.source.text)
         if text in reported and rule_set.kind != "flows":
             continue
-        earlier = reported.setdefault(text, set())
-        results = [r for r in until_undecided(_one_rule_set(rule_set, settings)) if _lines(r) not in earlier]
-        earlier.update(map(_lines, results))
-        yield from results
+        earlier = frozenset(reported.setdefault(text, set()))
+        for result in until_undecided(_one_rule_set(rule_set, settings)):
+            if (said := _lines(result)) not in earlier:
+                reported[text].add(said)
+                yield result
 
 
 def _one_rule_set(rule_set: RuleSet, settings: Settings) -> Iterator[Result]:
     yield from rule_set.remarks
     if rule_set.kind != "routes" and settings.wants(*RULE_CODES):
+        settings.deadline.check()
         from ppl_compiler.checks import rules
 
         remarks = set(map(id, rule_set.remarks))

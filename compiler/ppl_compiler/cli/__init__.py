@@ -7,13 +7,14 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from ppl_compiler.api.calls import GC_THRESHOLDS
+
 BAD_INPUT, UNDECIDED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 
 def main() -> NoReturn:
     """The whole process. What is tuned here would be impolite in a library."""
-    # Models are large and hold few cycles, so looking for garbage among them is wasted time.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(*GC_THRESHOLDS)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # unlike Python's own handler, this also stops native code
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -34,8 +35,9 @@ def run(argv: Sequence[str], own_process: bool = False) -> int:
         try:
             command, args = commands.parse(argv)
             format = getattr(args, "format", format)
-            if own_process and getattr(args, "timeout", None):
-                watchdog.start(args.timeout, format)
+            timeout = getattr(args, "timeout", None)
+            if own_process and (timeout or hasattr(command, "WRITES_A_FOLDER")):
+                watchdog.start(timeout, format)
             code: int = command.run(args)
             return code
         finally:

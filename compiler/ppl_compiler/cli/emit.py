@@ -11,6 +11,7 @@ EXAMPLES = """
 ppl-compile emit policies.ppl --as smtlib --out questions
 ppl-compile emit network.ppl --as horn --select loop --out loops
 """
+WRITES_A_FOLDER = True
 _PASSED_ON = ("select", "ignore", "timeout", "at", "input_format", "ipsets")
 
 

@@ -16,6 +16,7 @@ ppl-compile snapshot ovs --out now
 ppl-compile snapshot ryu http://127.0.0.1:8080 --out now --force
 ppl-compile snapshot onos http://127.0.0.1:8181 --user onos --out now
 """
+WRITES_A_FOLDER = True
 _VARIABLE = "PPL_PASSWORD"
 
 

@@ -14,6 +14,7 @@ ppl-compile synth campus.ppl --target openflow --out tables
 ppl-compile synth office.ppl --target nftables --out firewalls --force
 ppl-compile synth verefoo.xml --target iptables --out firewalls --timeout 60
 """
+WRITES_A_FOLDER = True
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,44 +1,42 @@
-"""Makes `--timeout` hold for code that never looks at its deadline.
+"""Makes `--timeout` and Ctrl-C hold for native code, which sees neither a deadline nor a signal.
 
-Soon after the deadline a signal raises `Undecided`, which keeps what was found. Native code does not see signals, so
-the work runs in a child process, which the parent ends if that fails too.
+The work runs in a child process, where both raise an exception. That keeps what was found, and removes unfinished
+files. The parent ends a child that takes no notice.
 """
 
 import json
 import os
 import signal
 import sys
+from contextlib import ExitStack
 from typing import NoReturn
 
+from ppl_compiler.api.calls import LONGEST_SECONDS, TimeIsUp, interrupted_after
 from ppl_compiler.reports.style import printable
-from ppl_solvers.budget import Undecided
 
-SIGNAL_AFTER, KILL_AFTER = 0.25, 2.0
-_LONGEST = 1e8  # what the system's timers take
-_REASON = "the time limit was reached"
-_to_parent: list[int] = []
+KILL_AFTER = 2.0
+_watch = ExitStack()
 
 
-def start(seconds: float, format: str) -> None:
+def start(seconds: float | None, format: str) -> None:
     """Returns in the child."""
-    if not hasattr(os, "fork"):
-        return
-    seconds = min(seconds, _LONGEST)
-    reading, writing = os.pipe()
-    if child := os.fork():
-        os.close(writing)
-        _supervise(child, reading, seconds + KILL_AFTER, format)
-    os.close(reading)
-    _to_parent.append(writing)
-    signal.signal(signal.SIGALRM, _give_up)
-    signal.setitimer(signal.ITIMER_REAL, seconds + SIGNAL_AFTER)
+    if hasattr(os, "fork"):
+        endings = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+        heeded = [number for number in endings if signal.getsignal(number) != signal.SIG_IGN]  # not under nohup
+        reading, writing = os.pipe()
+        if child := os.fork():
+            os.close(writing)
+            _supervise(child, reading, heeded, min((seconds or LONGEST_SECONDS) + KILL_AFTER, LONGEST_SECONDS), format)
+        os.close(reading)
+        for number in heeded:
+            signal.signal(number, _interrupt)
+        _watch.callback(os.write, writing, b".")
+    _watch.enter_context(interrupted_after(seconds))
 
 
 def stop() -> None:
     """The answer is known, and showing it may take as long as its reader likes."""
-    if _to_parent:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        os.write(_to_parent.pop(), b".")
+    _watch.close()
 
 
 def show_undecided(reason: str, format: str) -> None:
@@ -49,19 +47,32 @@ def show_undecided(reason: str, format: str) -> None:
     print(f"undecided: {printable(reason)}", file=sys.stderr, flush=True)
 
 
-def _give_up(*_: object) -> None:
-    raise Undecided(_REASON)
+def _interrupt(number: int, _: object) -> NoReturn:
+    signal.signal(number, signal.SIG_IGN)  # a terminal signals the child, and then its parent does
+    raise SystemExit(128 + number)
 
 
-def _supervise(child: int, pipe: int, seconds: float, format: str) -> NoReturn:
+def _supervise(child: int, pipe: int, signals: list[signal.Signals], seconds: float, format: str) -> NoReturn:
     from select import select
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _: os.kill(child, received))
+    def kill() -> None:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+    def forward(number: int, _: object) -> None:
+        def give_up(*_: object) -> NoReturn:
+            kill()
+            os._exit(128 + number)
+
+        os.kill(child, number)
+        signal.signal(signal.SIGALRM, give_up)
+        signal.setitimer(signal.ITIMER_REAL, KILL_AFTER)
+
+    for number in signals:
+        signal.signal(number, forward)
     if select([pipe], [], [], seconds)[0]:
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         os._exit(code if code >= 0 else 128 - code)
-    os.kill(child, signal.SIGKILL)
-    os.waitpid(child, 0)
-    show_undecided(_REASON, format)
+    kill()
+    show_undecided(str(TimeIsUp()), format)
     os._exit(3)

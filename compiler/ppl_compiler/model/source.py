@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 MAX_FILE_BYTES = 512 * 2**20
@@ -29,7 +28,7 @@ def overlaid(contents: Mapping[str, bytes]) -> Iterator[None]:
         _overlay.reset(token)
 
 
-def read_bytes(path: str | Path, named_at: Span | None = None) -> bytes:
+def read_bytes(path: str | os.PathLike[str], named_at: Span | None = None) -> bytes:
     """Reads a file, or standard input for `-`. An error points at `named_at`, the place that names the file."""
     piped = str(path) == "-"
     try:
@@ -58,7 +57,7 @@ class Source:
         self.first_line = first_line
 
     @classmethod
-    def read(cls, path: str | Path, named_at: Span | None = None) -> Source:
+    def read(cls, path: str | os.PathLike[str], named_at: Span | None = None) -> Source:
         data = read_bytes(path, named_at)
         return cls(STDIN if str(path) == "-" else str(path), data.decode(json.detect_encoding(data), "replace"))
 

@@ -1,9 +1,9 @@
 """Text to model. Each format is a package with a `SIGNATURE` to know it by, and a `reader` module with `read`."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
-from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
 from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean
@@ -54,7 +54,8 @@ def read(source: Source, format: str | None = None, ipsets: Sequence[Source] = (
     if format not in FORMATS:
         hint = did_you_mean(format, FORMATS) or f"use one of {', '.join(FORMATS)}"
         raise BadInput(Problem(None, f"{format} is not an input format", hint))
-    return _read(format, source, Context(PurePath(source.path).stem.strip("<>"), ipsets))
+    stem = os.path.splitext(os.path.basename(source.path))[0]
+    return _read(format, source, Context(stem.strip("<>"), ipsets))
 
 
 def read_rules(source: Source, among: Sequence[str], context: Context) -> "RuleSet":

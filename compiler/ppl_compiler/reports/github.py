@@ -9,7 +9,6 @@ from ppl_compiler.reports.style import printable
 from ppl_compiler.reports.text import evidence_lines, summary
 
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
-_IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
 _IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
@@ -40,4 +39,4 @@ def _command(level: str, title: str, span: Span | None, *lines: str) -> str:
         elif span.column:
             properties["col"] = str(span.column)
     listed = ",".join(f"{name}={printable(value).translate(_IN_PROPERTY)}" for name, value in properties.items())
-    return f"::{level} {listed}::" + "\n".join(map(printable, lines)).translate(_IN_MESSAGE)
+    return f"::{level} {listed}::" + "%0A".join(printable(line).replace("%", "%25") for line in lines)

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
@@ -16,6 +18,8 @@ from ppl_compiler.reports.style import printable
 from ppl_compiler.reports.text import hop_changes, hop_place, remarks
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_ESCAPES = {"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"}
+_SPECIAL = re.compile(r"[\\\[\]{}]")
 
 
 def render(report: Report) -> str:
@@ -92,11 +96,15 @@ def _location(span: Span, text: str) -> Json:
 
 
 def _uri(path: str) -> str:
-    relative = Path(os.path.relpath(path))
+    return _uri_from(os.getcwd(), path)
+
+
+@lru_cache(256)
+def _uri_from(folder: str, path: str) -> str:
+    relative = Path(os.path.relpath(path, folder))
     return Path(os.path.abspath(path)).as_uri() if ".." in relative.parts else quote(os.fsencode(relative.as_posix()))
 
 
 def _message(*lines: str) -> Json:
     """In SARIF's plain text, brackets make a link and braces a placeholder."""
-    escapes = str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
-    return {"text": "\n".join(map(printable, lines)).translate(escapes)}
+    return {"text": _SPECIAL.sub(lambda found: _ESCAPES[found[0]], "\n".join(map(printable, lines)))}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import PurePath
@@ -20,6 +20,7 @@ from ppl_compiler.model.findings import Extent, Finding, Subject
 from ppl_compiler.model.report import CONFLICT_CODES, FileReport
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.source import BadInput, Problem, Source, Span
+from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import Formula, all_of, any_of, negate
 from ppl_solvers.solver import new_solver
 
@@ -37,20 +38,17 @@ _INCIDENTAL = re.compile(
 
 
 class Key(NamedTuple):
-    file: str
     code: str
     subjects: tuple[str, ...]
 
 
 class Baseline(NamedTuple):
     path: str
-    counts: Counter[Key]
-    """A copy of a known fault is a new one."""
-    traffic: dict[tuple[Key, str, str], list[Formula]]
+    files: dict[str, Known]
 
     @classmethod
     def read(cls, path: str) -> Baseline:
-        source, baseline = Source.read(path), cls(path, Counter(), {})
+        source, files = Source.read(path), defaultdict[str, Known](Known)
         hint = f"write it anew with --write-baseline {path}"
         try:
             stored = json.loads(source.text)
@@ -58,35 +56,55 @@ class Baseline(NamedTuple):
                 message = f"this baseline has version {stored['version']}, and only version {VERSION} can be read"
                 raise BadInput(Problem(Span(source, 1), message, hint))
             for entry in stored["known"]:
-                baseline._add(entry)
+                files[entry["file"]].add(entry)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             span = Span(source, getattr(error, "lineno", 1), getattr(error, "colno", 0))
             raise BadInput(Problem(span, f"{path} is not a baseline, or is damaged", hint)) from None
-        return baseline
+        return cls(path, dict(files))
 
-    def _add(self, entry: dict[str, Any]) -> None:
-        key = Key(entry["file"], entry["code"], tuple(entry["subjects"]))
-        self.counts[key] += 1
+    def of(self, file: str) -> Known | None:
+        return self.files.get(_relative(file, self.path))
+
+
+class Known:
+    """What a baseline holds for one file."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[Key]()  # a copy of a known fault is a new one
+        self._codes: set[str] = set()
+        self._traffic: dict[tuple[Key, str, str], list[Formula]] = {}
+
+    def add(self, entry: dict[str, Any]) -> None:
+        key = Key(entry["code"], tuple(entry["subjects"]))
+        self._counts[key] += 1
+        self._codes.add(key.code)
         for extent in entry.get("extents", ()):
-            self.traffic.setdefault((key, extent["start"], extent["end"]), []).append(from_stored(extent["traffic"]))
+            self._traffic.setdefault((key, extent["start"], extent["end"]), []).append(from_stored(extent["traffic"]))
 
     def filter(self, report: FileReport, settings: Settings) -> FileReport:
-        """The report with only its new findings."""
-        unspent, file = self.counts.copy(), _relative(report.path, self.path)
+        """The report with only its new findings. One that a limit keeps from being compared is not called new."""
+        unspent, new, known, limits = self._counts.copy(), [], 0, dict.fromkeys(report.limits)
 
         def is_known(finding: Finding) -> bool:
             extents = _extents(finding, report)
-            key = _key(file, finding, extents)
+            key = _key(finding, extents)
             if not all(self._covers(key, extent, settings) for extent in extents):
                 return False
             unspent[key] -= 1
             return unspent[key] >= 0
 
-        new = tuple(finding for finding in report.findings if not is_known(finding))
-        return report._replace(findings=new, baselined=len(report.findings) - len(new))
+        for finding in report.findings:
+            try:
+                if finding.code in self._codes and is_known(finding):
+                    known += 1
+                else:
+                    new.append(finding)
+            except Undecided as limit:
+                limits[f"{limit}, so some findings could not be compared with the baseline and are left out"] = None
+        return report._replace(findings=tuple(new), baselined=known, limits=tuple(limits))
 
     def _covers(self, key: Key, extent: Extent, settings: Settings) -> bool:
-        known, traffic = self.traffic.get((key, extent.start, extent.end)), extent.traffic
+        known, traffic = self._traffic.get((key, extent.start, extent.end)), extent.traffic
         if known is None or traffic in known:
             return known is not None
         return not new_solver(settings.engine).solve([all_of(traffic, negate(any_of(*known)))], settings.deadline)
@@ -94,14 +112,15 @@ class Baseline(NamedTuple):
 
 def baseline_text(path: str, reports: Sequence[FileReport]) -> str:
     """One finding a line, in an order that moved lines do not change, so that the file diffs and merges well."""
-    entries = sorted(json.dumps(_entry(path, report, finding)) for report in reports for finding in report.findings)
+    files = ((_relative(report.path, path), report) for report in reports)
+    entries = sorted(json.dumps(_entry(file, report, finding)) for file, report in files for finding in report.findings)
     return f'{{"version": {VERSION}, "known": [\n' + ",\n".join(entries) + "\n]}\n"
 
 
-def _entry(path: str, report: FileReport, finding: Finding) -> dict[str, Any]:
+def _entry(file: str, report: FileReport, finding: Finding) -> dict[str, Any]:
     extents = _extents(finding, report)
     stored = [{"start": e.start, "end": e.end, "traffic": to_stored(e.traffic)} for e in extents]
-    return _key(_relative(report.path, path), finding, extents)._asdict() | ({"extents": stored} if stored else {})
+    return {"file": file, **_key(finding, extents)._asdict()} | ({"extents": stored} if stored else {})
 
 
 def _extents(finding: Finding, report: FileReport) -> list[Extent]:
@@ -109,14 +128,14 @@ def _extents(finding: Finding, report: FileReport) -> list[Extent]:
     return [extent._replace(traffic=stable(extent.traffic, report.labels)) for extent in extents]
 
 
-def _key(file: str, finding: Finding, extents: Sequence[Extent]) -> Key:
+def _key(finding: Finding, extents: Sequence[Extent]) -> Key:
     """Where the traffic is stored, the rules on a witness's way are incidental: only the thing to fix counts."""
     texts = [_text(subject) for subject in finding.subjects]
     if finding.code in CONFLICT_CODES:
-        return Key(file, finding.code, tuple(sorted(texts)))
+        return Key(finding.code, tuple(sorted(texts)))
     if not texts:
-        return Key(file, finding.code, (finding.message,))
-    return Key(file, finding.code, (texts[0], *(() if extents else sorted(texts[1:]))))
+        return Key(finding.code, (finding.message,))
+    return Key(finding.code, (texts[0], *(() if extents else sorted(texts[1:]))))
 
 
 def _text(subject: Subject) -> str:
