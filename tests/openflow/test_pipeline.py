@@ -7,8 +7,8 @@ from ppl_compiler.model.evaluate import Box, evaluate
 from ppl_compiler.model.findings import Finding
 from ppl_compiler.model.packets import read_packet
 from ppl_compiler.model.source import BadInput, Source, Span
-from ppl_compiler.readers.openflow.switch import Switch
-from ppl_compiler.readers.openflow.syntax import parse_line, parse_match
+from ppl_compiler.readers.openflow.held import Switch
+from ppl_compiler.readers.openflow.syntax import parse_line
 from ppl_solvers.formula import And, between
 from tests.openflow.switches import PORTS, copies, read, ways
 
@@ -143,12 +143,17 @@ def test_all_errors_come_at_once_with_their_columns():
     assert [problem.hint for problem in problems[1:3]] == ["did you mean nw_dst?", "did you mean output?"]
 
 
-def test_a_switch_replaces_by_key_and_deletes_a_group_with_its_flows():
+def test_a_switch_replaces_by_key():
     switch = Switch()
-    for line in "group_id=1,type=all", "tcp,actions=1", "dl_type=0x800,nw_proto=6,actions=2", "udp,actions=group:1":
+    lines = (
+        "tcp,actions=1",
+        "ip,nw_dst=10.0.0.9/8,actions=1",
+        "dl_type=0x800,nw_proto=6,actions=2",
+        "ip,ip_dst=10.0.0.0/8,actions=2",
+    )
+    for line in lines:
         switch.add(parse_line(line), Span(Source("", ""), 1))
-    switch.delete_group(1)
-    assert list(switch.flows) == [parse_match("ip,nw_proto=6").key]
+    assert [entry[:2] for entry in switch.entries()] == [(3, parse_line(lines[2])), (4, parse_line(lines[3]))]
 
 
 def test_every_public_dump_is_read(shared):

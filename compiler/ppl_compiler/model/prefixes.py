@@ -1,13 +1,15 @@
 """Tables that forward by destination prefix, reduced to the ranges of addresses that get each list of actions."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from math import inf
+from operator import itemgetter
 from typing import NamedTuple
 
 from ppl_compiler.model.actions import Program
-from ppl_compiler.model.fields import DST_IP, FAMILIES
-from ppl_compiler.model.tables import Route, RoutingTable, Rule, Table
+from ppl_compiler.model.tables import FlowTable, PrefixTable, Route, RoutingTable, Rule, Table
 from ppl_solvers.formula import Formula, In, all_of, any_of
 from ppl_solvers.ranges import Range
 
@@ -22,60 +24,77 @@ class Merged(NamedTuple):
     after: Sequence[Rule]
 
 
+class _TieError(Exception):
+    """Flows of one priority share addresses, and differ in their actions."""
+
+
 def merged_routes(table: RoutingTable) -> Merged:
-    return Merged((), _by_actions((version, *runs) for version, runs in table.runs.items()), ())
+    return Merged((), _by_actions(table, table.routes), ())
 
 
 def merged_flows(table: Table) -> Merged | None:
     """None where there is no long run of flows that match a destination alone, or where those may tie."""
-    rules, by_prefix = table.rules, table.by_prefix()
-    others = [-1, *by_prefix.get(None, ()), len(rules)]
-    start, stop = max(((last + 1, first) for last, first in pairwise(others)), key=lambda run: run[1] - run[0])
-    if stop - start < _FEWEST_FLOWS:
+    if not isinstance(table, FlowTable) or len(routes := table.routes[4]) < _FEWEST_FLOWS:
         return None
-    if any(0 < edge < len(rules) and rules[edge - 1].priority == rules[edge].priority for edge in (start, stop)):
+    metrics = sorted(map(itemgetter(2), routes))
+    gaps = pairwise(sorted({-inf, *(-rule.priority for rule in table.others), inf}))
+    low, high = max(gaps, key=lambda gap: bisect_left(metrics, gap[1]) - bisect_right(metrics, gap[0]))
+    run = [route for route in routes if low < route[2] < high]
+    if len(run) < _FEWEST_FLOWS:
         return None
-    flows = (
-        (prefix, rules[i]) for prefix, indices in by_prefix.items() if prefix for i in indices if start <= i < stop
-    )
-    runs = _sweep([(*prefix, -rule.priority, rule.actions, 0) for prefix, rule in flows])
-    return Merged(rules[:start], _by_actions([(4, *runs)]), rules[stop:]) if runs else None
+    try:
+        packets = _by_actions(table, {4: run})
+    except _TieError:
+        return None
+    rest = table.with_others([route for route in routes if not low < route[2] < high] if len(run) < len(routes) else [])
+    start = bisect_right(rest, low, key=lambda rule: -rule.priority)
+    return Merged(rest[:start], packets, rest[start:])
 
 
-def _sweep(flows: list[Route]) -> tuple[list[int], list[Route | None]] | None:
-    """As for routes, except that the lowest metric wins whatever its prefix."""
-    winners: dict[int, Route | None] = {0: None}
-    around: list[tuple[int, Route | None]] = [(DST_IP.top + 2, None)]
-    for flow in [*sorted(flows, key=lambda flow: (flow[0], -flow[1])), (DST_IP.top + 1, DST_IP.top + 1, 0, (), 0)]:
-        while around[-1][0] < flow[0]:
-            last, _ = around.pop()
-            winners[last + 1] = around[-1][1]
-        outer = around[-1][1]
-        if outer and outer[2] == flow[2] and outer[3] != flow[3]:
-            return None
-        winners[flow[0]] = outer if outer and outer[2] < flow[2] else flow
-        around.append((flow[1], winners[flow[0]]))
-    del winners[DST_IP.top + 1]
-    return list(winners), list(winners.values())
-
-
-def _by_actions(sweeps: Iterable[tuple[int, list[int], list[Route | None]]]) -> dict[Program, Formula]:
+def _by_actions(table: PrefixTable, by_version: Mapping[int, list[Route]]) -> dict[Program, Formula]:
     parts: dict[Program, list[Formula]] = defaultdict(list)
-    for version, starts, winners in sweeps:
-        family = FAMILIES[version]
-        groups: dict[int, tuple[Program, list[Range]]] = {}
-        ranges: list[Range] = []
-        previous = None
-        for start, end, route in zip(starts, [*starts[1:], family.dst.top + 1], winners, strict=True):
-            actions = route and route[3]
-            if actions is None:
-                pass
-            elif actions is previous:
-                ranges[-1] = (ranges[-1][0], end - 1)
-            else:
-                ranges = (groups.get(id(actions)) or groups.setdefault(id(actions), (actions, [])))[1]
-                ranges.append((start, end - 1))
-            previous = actions
-        for actions, ranges in groups.values():
-            parts[actions].append(all_of(family.test, In(family.dst, tuple(ranges))))
+    for version, routes in by_version.items():
+        family = table.families[version]
+        groups: dict[int, list[Range]] = {}  # by identity, as hashing a program is slow
+        programs: list[Program | None] = []
+        start, previous = 0, None
+        for address, actions in _sweep(routes, family.dst.top, isinstance(table, RoutingTable)).items():
+            if actions is not previous:
+                try:
+                    groups[id(previous)].append((start, address - 1))
+                except KeyError:
+                    groups[id(previous)] = [(start, address - 1)]
+                    programs.append(previous)
+                start, previous = address, actions
+        for actions, ranges in zip(programs, groups.values(), strict=True):
+            if actions is not None:
+                parts[actions].append(all_of(family.test, In(family.dst, tuple(ranges))))
     return {actions: any_of(*formulas) for actions, formulas in parts.items()}
+
+
+def _sweep(routes: list[Route], top: int, longest_wins: bool) -> dict[int, Program | None]:
+    """The winning actions from each address on, in order of address."""
+    ordered = sorted(routes, key=itemgetter(1), reverse=True)
+    ordered.sort(key=itemgetter(0))
+    beyond: Route = (top + 1, top + 1, 0, (), 0)
+    changes: dict[int, Program | None] = {}
+    # Prefixes nest, so those that hold the current address form a stack: where each ends, and what wins in it.
+    around: list[tuple[int, Route | None]] = []
+    end, winner = top + 1, None
+    for route in (*ordered, beyond):
+        first, last, metric, actions, number = route
+        while end < first:
+            address = end + 1
+            end, winner = around.pop()
+            changes[address] = winner and winner[3]
+        around.append((end, winner))
+        end = last
+        if winner is None or (longest_wins and (winner[0] != first or winner[1] != last)):
+            pass
+        elif winner[2] == metric and not longest_wins and winner[3] != actions:
+            raise _TieError
+        elif (winner[2], winner[4]) < (metric, number):
+            continue
+        winner, changes[first] = route, actions
+    changes[top + 1] = None
+    return changes

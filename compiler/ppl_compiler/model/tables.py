@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from math import inf
+from operator import itemgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from ppl_compiler.model.actions import NO_ENTRY, Call, Program, flatten
-from ppl_compiler.model.fields import (
-    DST_IP,
-    ETH_TYPE,
-    FAMILIES,
-    IN_PORT,
-    IPV4,
-    IPV6,
-    IS_IP,
-    IS_IPV4,
-    IS_WHOLE,
-    OUT_PORT,
-    Packet,
-)
+from ppl_compiler.model.fields import ETH_TYPE, FAMILIES, IN_PORT, IPV4, IPV6, IS_IP, IS_WHOLE, OUT_PORT, Packet
 from ppl_compiler.model.source import Source, Span
-from ppl_solvers.formula import TRUE, And, Formula, In, all_of, between, equals
+from ppl_solvers.formula import TRUE, Formula, all_of, between, equals
 from ppl_solvers.ranges import Range
 
 if TYPE_CHECKING:
     from ppl_compiler.model.findings import Finding, Unchecked
     from ppl_compiler.model.values import Addresses
+
+_VERSIONS = {IPV4: 4, IPV6: 6}
 
 
 class Rule(NamedTuple):
@@ -41,15 +33,6 @@ class Rule(NamedTuple):
     priority: int = 0
     fixed: bool = False
     """Users cannot remove it, so it is shown in traces but never reported as dead."""
-
-
-def _prefix_of(match: Formula) -> Range | None:
-    if type(match) is And and len(match.operands) == 2:
-        family, test = match.operands
-        if type(test) is In and test.var == DST_IP and family == IS_IPV4 and len(test.ranges) == 1:
-            first, last = test.ranges[0]
-            return test.ranges[0] if not (first | last - first + 1) & last - first else None
-    return (0, DST_IP.top) if match == IS_IPV4 else None
 
 
 class Table:
@@ -68,8 +51,6 @@ class Table:
         span: Span | None = None,
     ) -> None:
         self.name, self.kind, self.default, self.span = name, kind, default, span
-        self._indexed: list[Rule] = []
-        self._by_prefix: dict[Range | None, list[int]] = {}
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -77,17 +58,7 @@ class Table:
 
     def candidates(self, packet: Packet) -> Sequence[Rule]:
         """The rules to try on the packet, in order."""
-        address, by_prefix = packet.get(DST_IP, 0), self.by_prefix()
-        prefixes = ((address >> free << free, address | (1 << free) - 1) for free in range(DST_IP.width + 1))
-        return [self.rules[index] for index in sorted(i for key in (None, *prefixes) for i in by_prefix.get(key, ()))]
-
-    def by_prefix(self) -> dict[Range | None, list[int]]:
-        """The indices of the rules that match an IPv4 destination alone, by that prefix; the others are under None."""
-        if self._indexed != self.rules:
-            self._indexed, self._by_prefix = list(self.rules), {}
-            for index, rule in enumerate(self.rules):
-                self._by_prefix.setdefault(_prefix_of(rule.match), []).append(index)
-        return self._by_prefix
+        return self.rules
 
     def programs(self) -> set[Program]:
         return {self.default, *{id(rule.actions): rule.actions for rule in self.rules}.values()}
@@ -106,26 +77,68 @@ class Table:
 
 
 Route: TypeAlias = tuple[int, int, int, Program, int]
-"""First and last address, metric, actions and line. A plain tuple, as there may be millions."""
+"""A prefix's first and last address, a metric, actions and a number. A plain tuple, as there may be millions."""
 
 
-class RoutingTable(Table):
-    """Longest prefix wins, then the lowest metric, then the first line. A route's id is `name:line`."""
+class PrefixTable(Table):
+    """Holds the entries that match a destination prefix alone as routes, and makes rules of them only on demand."""
 
-    def __init__(self, name: str, source: Source, default: Program = (NO_ENTRY,)) -> None:
-        super().__init__(name, "priority", default, Span(source, source.first_line))
-        self.source = source
+    def __init__(self, name: str, default: Program, owner: str) -> None:
+        super().__init__(name, "priority", default)
+        self.owner = owner
+        self.place: Callable[[int], Span] = dict[int, Span]().__getitem__
+        """The rule of a route has the id `owner:number`, and the span `place(number)`."""
         self.routes: dict[int, list[Route]] = {4: [], 6: []}
-        self.place: Callable[[int], Span] = partial(Span, source)
-        """Where the route with this last item is written."""
+        self.families = FAMILIES
+        self.others: list[Rule] = []
+        """The entries that are no routes, in order."""
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.routes.values()))
+        return sum(map(len, self.routes.values())) + len(self.others)
 
     def relocate(self, moved: Callable[[Span], Span]) -> None:
         place = self.place
-        self.span, self.place = self.span and moved(self.span), lambda line: moved(place(line))
+        self.span, self.place = self.span and moved(self.span), lambda number: moved(place(number))
+        self.others = [rule._replace(span=moved(rule.span)) for rule in self.others]
+        vars(self).pop("rules", None)
+
+    def rule(self, version: int, route: Route, priority: int = 0) -> Rule:
+        first, last, _, actions, number = route
+        family = self.families[version]
+        match = all_of(family.test, between(family.dst, first, last))
+        return Rule(f"{self.owner}:{number}", match, actions, self.place(number), priority)
+
+    def programs(self) -> set[Program]:
+        shared = {id(route[3]): route[3] for routes in self.routes.values() for route in routes}
+        shared |= {id(rule.actions): rule.actions for rule in self.others}
+        return {self.default, *shared.values()}
+
+    def holding(self, packet: Packet) -> Iterator[tuple[int, list[Route]]]:
+        """The packet's IP version with the routes of each prefix that holds its destination, the longest first."""
+        if version := _VERSIONS.get(packet.get(ETH_TYPE, 0)):
+            address, (by_prefix, host_bits) = packet.get(FAMILIES[version].dst, 0), self._index[version]
+            for free in host_bits:
+                if routes := by_prefix.get((address & ~free, address | free)):
+                    yield version, routes
+
+    @cached_property
+    def _index(self) -> dict[int, tuple[dict[Range, list[Route]], list[int]]]:
+        index = {}
+        for version, routes in self.routes.items():
+            by_prefix: dict[Range, list[Route]] = {}
+            for route in routes:
+                by_prefix.setdefault(route[:2], []).append(route)
+            index[version] = by_prefix, sorted({last - first for first, last in by_prefix})
+        return index
+
+
+class RoutingTable(PrefixTable):
+    """Longest prefix wins, then the lowest metric, then the first line. A route's number is its line."""
+
+    def __init__(self, name: str, source: Source, default: Program = (NO_ENTRY,)) -> None:
+        super().__init__(name, default, name)
+        self.source, self.span, self.place = source, Span(source, source.first_line), partial(Span, source)
 
     @cached_property
     def rules(self) -> list[Rule]:
@@ -133,42 +146,38 @@ class RoutingTable(Table):
         routes.sort(key=lambda item: (item[1][1] - item[1][0], item[1][2], item[1][4]))
         return [self.rule(version, route, -rank) for rank, (version, route) in enumerate(routes)]
 
-    def rule(self, version: int, route: Route, priority: int = 0) -> Rule:
-        first, last, _, actions, line = route
-        match = all_of(FAMILIES[version].test, between(FAMILIES[version].dst, first, last))
-        return Rule(f"{self.name}:{line}", match, actions, self.place(line), priority)
+    def candidates(self, packet: Packet) -> Sequence[Rule]:
+        for version, routes in self.holding(packet):
+            return (self.rule(version, min(routes, key=itemgetter(2, 4))),)
+        return ()
+
+
+class FlowTable(PrefixTable):
+    """A switch's table. Its routes are IPv4's: the metric is the negated priority, and the number the flow's."""
+
+    _made: list[Rule] | None = None
 
     @cached_property
-    def runs(self) -> dict[int, tuple[list[int], list[Route | None]]]:
-        """For each IP version, the addresses where the winning route changes, and the winner from each on."""
-        return {version: _sweep(routes, FAMILIES[version].dst.top) for version, routes in self.routes.items()}
+    def rules(self) -> list[Rule]:
+        self._made = self.with_others(self.routes[4]) if self.routes[4] else self.others
+        return self._made
+
+    def with_others(self, routes: list[Route]) -> list[Rule]:
+        """The rules of these routes and the other rules, in order."""
+        return sorted([*self.others, *(self.rule(4, route, -route[2]) for route in routes)], key=_flow_order)
 
     def candidates(self, packet: Packet) -> Sequence[Rule]:
-        version = {IPV4: 4, IPV6: 6}.get(packet.get(ETH_TYPE, 0))
-        if version is None:
-            return ()
-        starts, winners = self.runs[version]
-        route = winners[bisect_right(starts, packet.get(FAMILIES[version].dst, 0)) - 1]
-        return () if route is None else (self.rule(version, route),)
-
-    def programs(self) -> set[Program]:
-        shared = {id(route[3]): route[3] for routes in self.routes.values() for route in routes}
-        return {self.default, *shared.values()}
+        if vars(self).get("rules", self._made) is not self._made:  # the caller has put its own choice in their place
+            return self.rules
+        rules = list(self.others)
+        for version, routes in self.holding(packet):
+            for route in routes:
+                insort(rules, self.rule(version, route, -route[2]), key=_flow_order)
+        return rules
 
 
-def _sweep(routes: list[Route], top: int) -> tuple[list[int], list[Route | None]]:
-    winners: dict[int, Route | None] = {0: None}
-    around: list[Route | None] = [None]  # prefixes nest, so those that hold the current address form a stack
-    beyond: Route = (top + 1, top + 1, 0, (), 0)
-    for route in [*sorted(routes, key=lambda r: (r[0], -r[1], r[2], r[4])), beyond]:
-        while (inner := around[-1]) and inner[1] < route[0]:
-            around.pop()
-            winners[inner[1] + 1] = around[-1]
-        if not inner or inner[0] != route[0] or inner[1] != route[1]:
-            around.append(route)
-            winners[route[0]] = route
-    del winners[top + 1]
-    return list(winners), list(winners.values())
+def _flow_order(rule: Rule) -> tuple[int, float]:
+    return -rule.priority, int(rule.id.rpartition(":")[2]) if rule.id else inf
 
 
 def reachable_tables(*programs: Program) -> Iterator[Table]:

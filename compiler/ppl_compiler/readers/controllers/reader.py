@@ -10,7 +10,8 @@ from ppl_compiler.readers import Context, jsontext
 from ppl_compiler.readers.controllers import floodlight, onos, ryu
 from ppl_compiler.readers.jsontext import Object
 from ppl_compiler.readers.openflow.flows import Flow, Group
-from ppl_compiler.readers.openflow.switch import Switch, datapath_name, rule_set
+from ppl_compiler.readers.openflow.held import Switch
+from ppl_compiler.readers.openflow.switch import datapath_name, rule_set
 
 _Reader = Callable[[Object], Flow | Group | None]
 _DATAPATH = re.compile(r"\d+|(?:[\da-f]{2}:){7}[\da-f]{2}|of:[\da-f]+", re.IGNORECASE)

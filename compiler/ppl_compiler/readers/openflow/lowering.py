@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ppl_compiler.model import actions as a
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Assume, Call, Choose, Clone, Copy, If, Output, Program, Set, unknown
-from ppl_compiler.model.tables import Table
+from ppl_compiler.model.tables import FlowTable, Table
 from ppl_compiler.model.values import port_value
 from ppl_compiler.readers.openflow import conntrack, headers
 from ppl_compiler.readers.openflow.action_set import ActionSet, in_order
@@ -58,16 +58,16 @@ def inert(text: str) -> Program:
 class Lowering:
     """Makes the tables of one switch as they are named, and the programs that run in them."""
 
-    def __init__(self, start: TableId, features: Features, groups: Mapping[int, Group]) -> None:
-        self.start, self.features, self.groups = start, features, groups
-        self.tables: dict[TableId, Table] = {}
+    def __init__(self, start: TableId, features: Features, groups: Mapping[int, Group], name: str) -> None:
+        self.start, self.features, self.groups, self.name = start, features, groups, name
+        self.tables: dict[TableId, FlowTable] = {}
         self.group_tables = {id: Table(f"group {id}", "priority") for id in groups}
         self.action_set = ActionSet()
         self._stages: dict[TableId, Table] = {}
 
-    def table(self, id: TableId) -> Table:
+    def table(self, id: TableId) -> FlowTable:
         if id not in self.tables:
-            self.tables[id] = Table(str(id), "priority", (*self.prologue(id), a.NO_ENTRY))
+            self.tables[id] = FlowTable(str(id), (*self.prologue(id), a.NO_ENTRY), self.name)
         return self.tables[id]
 
     def prologue(self, table: TableId) -> Program:

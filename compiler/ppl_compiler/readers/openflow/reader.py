@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ppl_compiler.model.fields import DST_IP
 from ppl_compiler.model.source import BadValue, Source, Span
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import MAX_LINE_LENGTH, parse_lines, refuse_long_lines
-from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Ops, TableId
-from ppl_compiler.readers.openflow.switch import INTERNAL_TABLE, Switch, rule_set
+from ppl_compiler.readers.openflow.flows import Flow, Group, Match
+from ppl_compiler.readers.openflow.held import INTERNAL_TABLE, Switch, destination, prefix_of
+from ppl_compiler.readers.openflow.switch import rule_set
 from ppl_compiler.readers.openflow.syntax import parse_line
-from ppl_compiler.readers.routes.prefixes import overlaps, quick_prefix
+from ppl_compiler.readers.routes.prefixes import prefixes_within, quick_prefix
 from ppl_solvers.ranges import Ranges
 
 EXAMPLE = "a flow looks like: priority=100,ip,nw_dst=10.0.0.0/8,actions=output:2"
@@ -20,6 +22,7 @@ _PLAIN = re.compile(r"[ \t]*(?:priority|cookie|table|duration|in_port)=")
 _COUNTERS = re.compile(
     r" cookie=0x[\da-f]{1,16}, duration=[\d.]+s, (table=\d+, )n_packets=\d+, n_bytes=\d+, (?:\w{4}_age=\d+, )*"
 ).match
+_DESTINATION = re.compile(r"(?i)(?:nw|ip|ipv4)_dst=|arp_tpa=")
 _OPTIONS = r"(?:\s+(?:-[OFt]\s+\S+|-\S+))*+"
 _COMMAND = re.compile(
     rf"\b(?:ovs-ofctl|ovs-appctl|dpctl){_OPTIONS}\s+(?P<verb>[\w/-]+){_OPTIONS}(?:\s+(?P<switch>[^\s|>]+))?{_OPTIONS}"
@@ -39,9 +42,15 @@ def read_switches(source: Source, needed: Ranges | None = None) -> dict[str, Swi
     refuse_long_lines(source, MAX_LINE_LENGTH)
     text = _Text(source, needed)
     for number, entry in parse_lines(source, text.entries(), text.parse, EXAMPLE):
-        if entry is not None:
-            text.switch().add(entry, Span(source, number))
+        text.switch().add(entry, Span(source, number))
     return text.switches
+
+
+class _Kind(NamedTuple):
+    """A flow, and the terms of its match around the destination. Those are None where it tests nothing else."""
+
+    flow: Flow
+    around: tuple[Match, Match] | None
 
 
 class _Text:
@@ -52,8 +61,10 @@ class _Text:
         self.switches: dict[str, Switch] = {}
         self.current = ""
         self.refused = ""
-        self.familiar: dict[tuple[str, str, str], tuple[TableId, int, Match, Match, Ops]] = {}
-        """By the text around its `nw_dst`, the rest of a flow. Big tables differ in little else."""
+        self.familiar: dict[tuple[str, str], _Kind] = {}
+        """By the text around its `nw_dst`. Big tables differ in little else."""
+        self.line, self.cut = "", ("", "", "")
+        """The last unfamiliar line as it is written, and cut at its `nw_dst`."""
 
     def switch(self) -> Switch:
         if self.current not in self.switches:
@@ -66,39 +77,53 @@ class _Text:
         self.current = name
         self.switch()
 
-    def parse(self, line: str) -> Flow | Group | None:
+    def parse(self, line: str) -> Flow | Group:
         if self.refused:
             verb, self.refused = self.refused, ""
             raise BadValue(f"{verb} cannot be followed here", "run the script, and check what dump-flows prints")
-        before, _, rest = line.partition("nw_dst=")
-        if rest and (counted := _COUNTERS(before)):
-            before = counted[1] + before[counted.end() :]
-        address, separator, after = rest.partition(" " if " actions=" in rest else ",")
-        familiar = self.familiar.get((before, separator, after))
-        if familiar and (prefix := quick_prefix(address)):
-            table, priority, earlier, later, actions = familiar
-            if self.needed is not None and not overlaps(self.needed, prefix):
-                self.switch().added += table != INTERNAL_TABLE  # later flows keep their ids
-                return None
-            first, last = prefix
-            return Flow(table, priority, (*earlier, (DST_IP, first, first ^ last ^ 0xFFFFFFFF), *later), actions)
         entry = parse_line(line)
-        if isinstance(entry, Flow) and not entry.ignored and len(self.familiar) < _MAX_FAMILIAR:
-            self.remember(entry, before, address, separator, after)
+        if isinstance(entry, Flow) and line is self.line and len(self.familiar) < _MAX_FAMILIAR:
+            self.remember(entry, *self.cut)
         return entry
 
-    def remember(self, flow: Flow, before: str, address: str, separator: str, after: str) -> None:
-        if "action" in before.lower() or re.search(r"(?i)(?:nw|ip|ipv4)_dst=|arp_tpa=", after):
+    def remember(self, flow: Flow, before: str, address: str, after: str) -> None:
+        if not quick_prefix(address) or flow.ignored or flow.table == INTERNAL_TABLE or before[-1:] not in ", ":
+            return
+        if "action" in before.lower() or _DESTINATION.search(after):
             return
         for index, (var, _, _) in enumerate(flow.match):
-            if var is DST_IP and before[-1:] in ", " and quick_prefix(address):
-                pieces = flow.match[:index], flow.match[index + 1 :]
-                self.familiar[before, separator, after] = flow.table, flow.priority, *pieces, flow.actions
+            if var is DST_IP:
+                around = flow.match[:index], flow.match[index + 1 :]
+                self.familiar[before, after] = _Kind(flow, None if prefix_of(flow.match) else around)
+
+    def unfamiliar_lines(self) -> Iterator[tuple[int, str]]:
+        """Adds each flow that differs from an earlier one only in its prefix, and gives the other lines."""
+        source, familiar, prefixes = self.source, self.familiar.get, prefixes_within(self.needed)
+        switch = Switch()
+        for number, line in enumerate(source.text.split("\n"), source.first_line):
+            before, _, rest = line.partition("nw_dst=")
+            if "duration=" in before and (counted := _COUNTERS(before)):
+                before = counted[1] + before[counted.end() :]
+            address, _, after = rest.partition(" " if " actions=" in rest else ",")
+            kind = familiar((before, after))
+            if kind is None or (prefix := prefixes[address]) is None:
+                self.line, self.cut = line, (before, address, after)
+                yield number, line
+                switch = self.switches.get(self.current, switch)
+                continue
+            switch.added += 1  # also for one that is not needed, so that later flows keep their ids
+            if prefix:
+                like, around = kind
+                if around is None:
+                    switch.routed[like[0]][prefix, like[1]] = switch.added, like, prefix, (source, number)
+                else:
+                    match = around[0] + destination(prefix) + around[1]
+                    switch.put(switch.added, Flow(like.table, like.priority, match, like.actions), Span(source, number))
 
     def entries(self) -> Iterator[tuple[int, str]]:
         """Each flow or group, with blanks in place of a command before it so that the columns stay."""
         started = False
-        for number, line in enumerate(self.source.text.split("\n"), self.source.first_line):
+        for number, line in self.unfamiliar_lines():
             if _PLAIN.match(line):
                 started = True
             elif command := _COMMAND.search(line.rstrip(" \t;")):
@@ -123,7 +148,7 @@ class _Text:
             self.select(command["switch"])
         if _CHANGES.fullmatch(verb):
             known = self.switches.get(command["switch"] or "")
-            if known and (known.flows or known.groups):
+            if known and (known.added or known.groups):
                 self.refused = verb
                 return command.string
         return entry.replace('\\"', '"').rjust(command.end("entry")) if adds else ""

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from ppl_compiler.model.actions import End, Program, flatten, unknown
 from ppl_compiler.model.findings import Finding, Subject, Unchecked
 from ppl_compiler.model.source import Span
-from ppl_compiler.model.tables import Table
+from ppl_compiler.model.tables import Rule, Table
 from ppl_compiler.readers.openflow.action_set import QUEUE_FULL, in_order
 from ppl_compiler.readers.openflow.flows import Flow, Ops, TableId, nested
 from ppl_compiler.readers.openflow.headers import STACK_FULL
@@ -26,7 +26,7 @@ def ignored_fields(id: str, flow: Flow, span: Span) -> Finding:
 
 def absent_tables(lowering: Lowering, written: list[Actions], present: Container[TableId]) -> Iterator[Unchecked]:
     """A dump shows nothing of an empty table, so one with a number is taken as empty. One with a name is unknown."""
-    absent = {id for id, table in lowering.tables.items() if id not in present and not table.rules}
+    absent = {id for id, table in lowering.tables.items() if id not in present and not table.size}
     for _, ops, id, span in written if absent else ():
         for op in nested(ops):
             table = op.args[op.name == "resubmit"] if op.name in ("goto", "resubmit", "ct") else None
@@ -42,17 +42,22 @@ def unmodelled(
     lowering: Lowering, tables: list[Table], written: list[Actions], tests: Iterable[Formula]
 ) -> Iterator[Unchecked]:
     """`tests` are the parts of all matches."""
-    rules = [rule for table in (*tables, *lowering.group_tables.values()) for rule in table.rules if rule.id]
-    programs = {id(rule.actions): rule.actions for rule in rules}
-    reasons = {key: found for key, program in programs.items() if (found := _unknowns(program))}
-    for rule in rules if reasons or _maybes(*tests) else ():
-        found = _maybes(rule.match) + reasons.get(id(rule.actions), [])
-        yield from (Unchecked(Subject.of(rule), reason) for reason in dict.fromkeys(found))
+    tables = [*tables, *lowering.group_tables.values()]
+    if _maybes(*tests) or any(_unknowns(program) for table in tables for program in table.programs()):
+        yield from _unmodelled_rules([rule for table in tables for rule in table.rules if rule.id])
     for table, ops, flow, span in written if lowering.features.action_set else ():
         sets = (lowering.program(in_order(op.inner), table) for op in ops if op.name == "write_actions")
         yield from (
             Unchecked(Subject(flow, span), why) for program in sets for why in dict.fromkeys(_unknowns(program))
         )
+
+
+def _unmodelled_rules(rules: list[Rule]) -> Iterator[Unchecked]:
+    programs = {id(rule.actions): rule.actions for rule in rules}
+    reasons = {key: _unknowns(program) for key, program in programs.items()}
+    for rule in rules:
+        found = _maybes(rule.match) + reasons[id(rule.actions)]
+        yield from (Unchecked(Subject.of(rule), reason) for reason in dict.fromkeys(found))
 
 
 def _maybes(*tests: Formula) -> list[str]:

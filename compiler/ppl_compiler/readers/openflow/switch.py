@@ -1,57 +1,29 @@
-"""A switch's flows and groups, and the rule set that they lower to."""
+"""The rule set that a switch's flows and groups lower to."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Assume, Program
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean
-from ppl_compiler.model.tables import Rule, RuleSet
+from ppl_compiler.model.tables import Route, Rule, RuleSet
 from ppl_compiler.model.values import port_name
 from ppl_compiler.readers import Context
 from ppl_compiler.readers.openflow import matches, remarks
 from ppl_compiler.readers.openflow.conjunctions import Conjunctions
 from ppl_compiler.readers.openflow.fields import CONJ_ID, IP_FRAG, VIRTUAL_PORTS
-from ppl_compiler.readers.openflow.flows import Flow, FlowKey, Group, Match, Op, Ops, TableId, nested
+from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Op, Ops, TableId, nested
+from ppl_compiler.readers.openflow.held import INTERNAL_TABLE as INTERNAL_TABLE
+from ppl_compiler.readers.openflow.held import IPV4, Entry, Routed, Switch, unpacked
 from ppl_compiler.readers.openflow.lowering import Lowering, survey
 from ppl_compiler.readers.openflow.remarks import Actions
 from ppl_solvers.formula import TRUE, Formula, Maybe, all_of
 
-INTERNAL_TABLE = 254
 _PORTED = frozenset((f.PROTOCOL, protocol, 0xFF) for protocol in (f.TCP, f.UDP, f.SCTP))
-Entry = tuple[int, Flow, Span]
-"""A flow with its ordinal and its place."""
-
-
-class Switch:
-    """Takes changes as a switch does."""
-
-    def __init__(self) -> None:
-        self.flows: dict[FlowKey, Entry] = {}
-        self.groups: dict[int, tuple[Group, Span]] = {}
-        self.added = 0
-
-    def add(self, entry: Flow | Group, span: Span) -> None:
-        if isinstance(entry, Group):
-            self.groups[entry.id] = entry, span
-        elif entry.table != INTERNAL_TABLE:
-            self.added += 1
-            self.put(self.added, entry, span)
-
-    def put(self, number: int, flow: Flow, span: Span) -> None:
-        self.flows[flow[:3]] = number, flow, span
-
-    def entries(self) -> list[Entry]:
-        """Every flow, in the order of their ordinals."""
-        return sorted(self.flows.values())
-
-    def delete_group(self, id: int) -> None:
-        """The flows that use it go too."""
-        self.groups.pop(id, None)
-        use = Op("group", (id,))
-        self.flows = {key: entry for key, entry in self.flows.items() if use not in nested(entry[1].actions)}
 
 
 def rule_set(switches: Mapping[str, Switch], format: str, source: Source, context: Context) -> RuleSet:
@@ -89,19 +61,28 @@ def datapath_name(id: str) -> str:
     return f"s{int(digits, 10 if decimal else 16)}" if decimal or digits != id or len(id) == 16 else id
 
 
+def _place(routed: list[Routed], number: int) -> Span:
+    return Span(*routed[bisect_left(routed, (number,))][3])
+
+
 class Pipeline:
-    """One switch, lowered. `rule` also serves for a later flow that needs no other `lowering.features`."""
+    """One switch, lowered."""
 
     def __init__(self, switch: Switch, name: str, format: str, source: Source) -> None:
         self.name = name
         self.rules = RuleSet(name, "flows", format, source, [], held=switch)
-        entries = sorted(switch.flows.values())
-        by_table: dict[TableId, list[Entry]] = {}
+        self._routed = {table: sorted(flows.values(), key=itemgetter(0)) for table, flows in switch.routed.items()}
+        # The first of each kind speaks for the routed flows in all but their prefix.
+        firsts = [{id(flow[1]): flow for flow in reversed(flows)}.values() for flows in self._routed.values()]
+        whole = sorted(switch.whole.values())
+        entries = sorted([*whole, *map(unpacked, chain.from_iterable(firsts))])
         lists: dict[tuple[TableId, int], Entry] = {}
         for entry in entries:
-            by_table.setdefault(entry[1].table, []).append(entry)
             lists.setdefault((entry[1].table, id(entry[1].actions)), entry)
-        terms = set(chain.from_iterable(key[2] for key in switch.flows))
+        by_table: dict[TableId, list[Entry]] = {table: [] for table, _ in lists}
+        for entry in whole:
+            by_table[entry[1].table].append(entry)
+        terms = set(chain.from_iterable(entry[1].match for entry in entries))
         variables = {term[0] for term in terms}
         first = next(iter(by_table), 0)
         start = first if isinstance(first, str) and 0 not in by_table else 0
@@ -113,7 +94,8 @@ class Pipeline:
         ]
         self.note_ports(entries if f.IN_PORT in variables else [], written)
         features = survey([item[:2] for item in written], terms, self.rules.ports)
-        self.lowering = Lowering(start, features, {id: group for id, (group, _) in switch.groups.items()})
+        groups = {id: group for id, (group, _) in switch.groups.items()}
+        self.lowering = Lowering(start, features, groups, name)
         self._atoms = {term: matches.formula(term, features.vlans) for term in terms}
         self._programs: dict[tuple[TableId, Ops, bool], Program] = {}
         self._shared: dict[Program, Program] = {}
@@ -121,6 +103,8 @@ class Pipeline:
         self.rules.lists["main"] = self.lowering.main()
         self.rules.packets = TRUE if IP_FRAG in variables else f.IS_WHOLE
         clauses = {table for table, ops, _, _ in written if any(op.name == "conjunction" for op in ops)}
+        for table, _, _, span in reversed(written[: len(lists)]):
+            self.lowering.table(table).span = span
         for table, members in by_table.items():
             self.fill(table, members, table in clauses or CONJ_ID in variables)
         for group, span in switch.groups.values():
@@ -129,7 +113,7 @@ class Pipeline:
         self.add_learned(written)
         self.lowering.action_set.finish(lambda ops: self.lowering.program(ops, start))
         for lowered in self.lowering.tables.values():
-            lowered.rules.sort(key=attrgetter("priority"), reverse=True)
+            lowered.others.sort(key=attrgetter("priority"), reverse=True)
         self.rules.remarks += remarks.absent_tables(self.lowering, written, by_table)
         self.rules.remarks += remarks.unmodelled(self.lowering, self.rules.tables, written, self._atoms.values())
         self.rules.remarks += [
@@ -164,12 +148,8 @@ class Pipeline:
             self._programs[key] = self._shared.setdefault(program, program)
         return self._programs[key]
 
-    def rule(self, number: int, flow: Flow, span: Span) -> Rule:
-        return Rule(f"{self.name}:{number}", self.formula(flow.match), self.program(flow), span, flow.priority)
-
     def plain_rules(self, members: list[Entry]) -> Iterator[Rule]:
-        """`rule` of each, but quicker: flows that are written alike share one `actions` object."""
-        programs: dict[int, Program] = {}
+        programs: dict[int, Program] = {}  # flows that are written alike share one `actions` object
         for number, flow, span in members:
             program = programs.get(id(flow.actions))
             if program is None:
@@ -178,17 +158,24 @@ class Pipeline:
                     programs[id(flow.actions)] = program
             yield Rule(f"{self.name}:{number}", self.formula(flow.match), program, span, flow.priority)
 
+    def routes(self, routed: list[Routed]) -> list[Route]:
+        kinds = {id(flow[1]): flow[1] for flow in routed}
+        programs = {kind: self.program(like) for kind, like in kinds.items()}
+        return [(first, last, -like[1], programs[id(like)], number) for number, like, (first, last), _ in routed]
+
     def fill(self, table: TableId, members: list[Entry], conjunctive: bool) -> None:
-        lowered = self.lowering.table(table)
-        lowered.span = members[0][2]
+        lowered, routed = self.lowering.table(table), self._routed.get(table, [])
         self.rules.tables.append(lowered)
         if not conjunctive:
-            lowered.rules += self.plain_rules(members)
+            lowered.families = {**f.FAMILIES, 4: f.FAMILIES[4]._replace(test=self.formula((IPV4,)))}
+            lowered.others += self.plain_rules(members)
+            lowered.routes[4], lowered.place = self.routes(routed), partial(_place, routed)
             return
+        members = sorted([*members, *map(unpacked, routed)])
         conjunctions = Conjunctions((flow for _, flow, _ in members), self.formula)
         for number, flow, span in members:
             for priority, match in conjunctions.matches(flow):
-                lowered.rules.append(Rule(f"{self.name}:{number}", match, self.program(flow), span, priority))
+                lowered.others.append(Rule(f"{self.name}:{number}", match, self.program(flow), span, priority))
 
     def add_learned(self, written: list[Actions]) -> None:
         """For each `learn`, a rule that stands for whatever flows it may add."""
@@ -201,6 +188,6 @@ class Pipeline:
                     match = all_of(self.formula(constants), Maybe(f"a flow that {id} has learned"))
                     assumed = Assume(f"{id} has learned the values and the port that are needed")
                     program = (*self.lowering.prologue(table), assumed, *self.lowering.program(op.inner, table))
-                    self.lowering.table(table).rules.append(Rule("", match, program, span, priority))
+                    self.lowering.table(table).others.append(Rule("", match, program, span, priority))
                     reason = "learn may add any flow of its pattern"
                     self.rules.remarks.append(Unchecked(Subject(id, span), reason))
