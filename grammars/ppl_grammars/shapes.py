@@ -56,13 +56,13 @@ class Shape:
 
     def value(self, token: Token, convert: Callable[[str], T], last: Token | None = None) -> Builder[T]:
         """Gives `convert` of a line's own text. Its `ValueError` becomes a `BadLiteral` with the place."""
-        text, column = self.text(token, last), self.column(token)
+        text = self.text(token, last)
 
         def converted(parts: Parts) -> T:
             try:
                 return convert(text(parts))
             except ValueError as cause:
-                raise BadLiteral(cause, column(parts), len(text(parts))) from None
+                raise BadLiteral(cause, self.column(token)(parts), len(text(parts))) from None
 
         return converted
 

@@ -8,7 +8,7 @@ from ppl_compiler.model.findings import Finding
 from ppl_compiler.model.packets import read_packet
 from ppl_compiler.model.source import BadInput, Source, Span
 from ppl_compiler.readers.openflow.held import Switch
-from ppl_compiler.readers.openflow.syntax import parse_line
+from ppl_compiler.readers.openflow.syntax import parse_line, parse_match
 from ppl_solvers.formula import And, between
 from tests.openflow.switches import PORTS, copies, read, ways
 
@@ -141,6 +141,12 @@ def test_all_errors_come_at_once_with_their_columns():
     problems = error.value.problems
     assert [problem.span[1:3] for problem in problems] == [*enumerate((11, 4, 14, 0, 10, 21, 0, 12), 1)]
     assert [problem.hint for problem in problems[1:3]] == ["did you mean nw_dst?", "did you mean output?"]
+
+
+def test_a_field_may_have_its_value_in_parentheses():
+    assert parse_match("tcp,nw_dst(10.0.0.1),tp_dst(80),table(2)") == parse_match(
+        "tcp,nw_dst=10.0.0.1,tp_dst=80,table=2"
+    )
 
 
 def test_a_switch_replaces_by_key():

@@ -6,7 +6,7 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
-from itertools import accumulate, compress, count
+from itertools import accumulate, compress, count, repeat
 from operator import add
 from typing import Any, TypeVar, cast
 
@@ -24,7 +24,7 @@ _MEMBER = re.compile(r'^[ \t]*"', re.MULTILINE)
 _AFTERWORD = re.compile(r'(?:\s*+(?:#.*|//.*|```.*|(?![",:\]}]).*[$#%>].*))*+\s*')
 _WITHOUT_BRACKETS = str.maketrans("{}[]", "    ")
 _STEPS = bytes.maketrans(b"{[}]", b"\1\1\xff\xff")
-_NO_BRACKETS = bytes(set(range(256)) - set(b"{}[]"))
+_UNSTRUCTURED = bytes(set(range(256)) - set(b'{}[]"'))
 
 
 class Object(dict[str, Any]):
@@ -173,31 +173,35 @@ class _Places:
 
     def index(self, start: int, end: int) -> None:
         """Takes the place of a valid JSON value. Raises `BadInput` if that is nested too deeply."""
-        pieces = self.source.text[start:end].replace("\\\\", "  ").replace('\\"', "  ").split('"')
-        if re.search(r"[][{}]", strings := "\0".join(pieces[1::2])):
-            pieces[1::2] = strings.translate(_WITHOUT_BRACKETS).split("\0")
-        text = '"'.join(pieces)
-        brackets = text.encode("ascii", "replace").translate(None, _NO_BRACKETS)
+        text = self.source.text[start:end].replace("\\\\", "  ").replace('\\"', "  ")
+        if b'"' in (brackets := _brackets(text)):
+            pieces = text.split('"')
+            pieces[1::2] = "\0".join(pieces[1::2]).translate(_WITHOUT_BRACKETS).split("\0")
+            brackets = _brackets(text := '"'.join(pieces))
         if max(accumulate(memoryview(brackets.translate(_STEPS)).cast("b"))) > MAX_DEPTH:
             raise _too_deep(self.source, start)
         braces = brackets.translate(None, b"[]")
         self._depths = bytes(accumulate(memoryview(braces.translate(_STEPS)).cast("b")))
         self._closing = list(compress(count(), braces.replace(b"{", b"\0")))
-        self._braces = _positions(text.replace("}", "{"), "{", start)
-        self._breaks = _positions(text, "\n", start)
-        self._first_line = self.source.first_line + self.source.text.count("\n", 0, start)
-        self._break_before = self.source.text.rfind("\n", 0, start)
+        between = text.replace("}", "{").split("{")[:-1]
+        self._braces = list(map(add, accumulate(map(len, between)), count(start)))
+        first_line = self.source.first_line + self.source.text.count("\n", 0, start)
+        self._lines = list(accumulate(map(str.count, between, repeat("\n")), initial=first_line))[1:]
+        self._start, self._break_before = start, self.source.text.rfind("\n", 0, start)
 
     def span(self, number: int) -> Span:
         closing = self._closing[number]
-        start = self._braces[self._depths.rfind(self._depths[closing], 0, closing) + 1]
-        first, last = bisect_left(self._breaks, start), bisect_left(self._breaks, self._braces[closing])
-        column = start - (self._breaks[first - 1] if first else self._break_before)
-        return Span(self.source, self._first_line + first, column, 1, self._first_line + last if last > first else 0)
+        opening = self._depths.rfind(self._depths[closing], 0, closing) + 1
+        line, last_line = self._lines[opening], self._lines[closing]
+        # From the line's first brace, as one line may hold the whole file.
+        line_break = self.source.text.rfind("\n", self._start, self._braces[bisect_left(self._lines, line, 0, opening)])
+        column = self._braces[opening] - max(line_break, self._break_before)
+        return Span(self.source, line, column, 1, last_line if last_line > line else 0)
 
 
-def _positions(text: str, sign: str, start: int) -> list[int]:
-    return list(map(add, accumulate(map(len, text.split(sign)[:-1])), count(start)))
+def _brackets(text: str) -> bytes:
+    """The brackets in order. Quotes stay only around those that stand in a string."""
+    return text.encode("ascii", "replace").translate(None, _UNSTRUCTURED).replace(b'""', b"")
 
 
 def _too_deep(source: Source, position: int) -> BadInput:

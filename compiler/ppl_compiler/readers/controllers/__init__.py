@@ -2,5 +2,5 @@
 
 SIGNATURE = (
     r'"(?:instructions|treatment|selector|criteria|instruction_\w+|(?:group_)?buckets)"\s*:'
-    r'|"actions"\s*:(?!\s*"(?:ALLOW|DENY)")|"flows"\s*:\s*\[|\A\s*\{\s*"\d+"\s*:\s*\[\s*\]\s*\}\s*\Z'
+    r'|"actions"\s*:(?!\s*"(?:ALLOW|DENY)")|"flows"\s*:\s*\[|\n(?<=\A\n)\s*+\{\s*"\d+"\s*:\s*\[\s*\]\s*\}\s*\Z'
 )

@@ -1,6 +1,7 @@
 """Floodlight: the entries of its static pusher, and its flow statistics."""
 
 import re
+from functools import lru_cache
 
 from ppl_compiler.model.source import BadValue
 from ppl_compiler.readers.controllers import spelling
@@ -34,10 +35,15 @@ _ACTIONS = {
 def pushed(entry: Object) -> Flow | None:
     if str(entry.get("active", "true")).lower() == "false":
         return None
-    fields = {name: value for name, value in entry.items() if not _SETTINGS.fullmatch(name)}
-    old = any("-" in name for name in fields)
+    fields = {name: value for name, value in entry.items() if _is_field(name)}
+    old = "-" in "".join(fields)
     priority = entry.parse("priority", spelling.unsigned, _OLD_DEFAULT_PRIORITY if old else _DEFAULT_PRIORITY)
     return _flow(entry.get("table", 0), priority, fields, entry)
+
+
+@lru_cache(maxsize=1024)
+def _is_field(name: str) -> bool:
+    return not _SETTINGS.fullmatch(name)
 
 
 def reported(entry: Object) -> Flow:
@@ -67,8 +73,9 @@ def group(entry: Object) -> Group | None:
 
 def _flow(table: object, priority: int, fields: dict[str, object], instructions: Object) -> Flow:
     """The switch gets the low 16 bits of the priority."""
-    actions = tuple(op for name, value in instructions.items() for op in _instruction(name, value))
-    return spelling.flow(table, priority & 0xFFFF, dict(_field(*pair) for pair in fields.items()), actions)
+    named = [name for name in instructions if name == "actions" or name.startswith("instruction_")]
+    actions = tuple([op for name in named for op in _instruction(name, instructions[name])])
+    return spelling.flow(table, priority & 0xFFFF, dict(map(_field, fields, fields.values())), actions)
 
 
 def _field(name: str, value: object) -> tuple[str, str]:
@@ -83,8 +90,6 @@ def _field(name: str, value: object) -> tuple[str, str]:
 
 
 def _instruction(name: str, value: object) -> Ops:
-    if name != "actions" and not name.startswith("instruction_"):
-        return ()
     if isinstance(value, list):
         raise BadValue("the flow statistics of Floodlight 0.90 are not read", "use what ovs-ofctl dump-flows prints")
     values = [str(item) for item in value.values()] if isinstance(value, dict) else [str(value)]
@@ -102,6 +107,7 @@ def _instruction(name: str, value: object) -> Ops:
     return spelling.unmodelled(name)
 
 
+@lru_cache(maxsize=4096)
 def _actions(text: str) -> Ops:
     return tuple(op for action in text.split(",") if action.strip() for op in _action(action.strip()))
 

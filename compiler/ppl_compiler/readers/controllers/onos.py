@@ -1,6 +1,7 @@
 """The flows and groups of ONOS's REST interface."""
 
 import re
+from functools import lru_cache
 
 from ppl_compiler.model.source import BadValue
 from ppl_compiler.model.values import parse_number
@@ -60,6 +61,7 @@ def group(entry: Object) -> Group:
     return Group(id, entry.parse("type", spelling.group_type), tuple(buckets))
 
 
+@lru_cache(maxsize=1024)
 def _kind(text: str) -> str:
     if not re.fullmatch(r"\w+", text.strip(), re.ASCII):
         raise BadValue(f"{text or 'nothing'} is not a type of ONOS", "write one such as OUTPUT or IPV4_DST")
@@ -70,6 +72,7 @@ def _group_id(text: str) -> int:
     return parse_group(re.sub(r"^\w*GroupId\{id=(\w+)\}$", r"\1", text))
 
 
+@lru_cache(maxsize=1024)
 def _port(text: str) -> str:
     return spelling.port(re.sub(r"^\[.*\]\((\d+)\)$", r"\1", text))
 

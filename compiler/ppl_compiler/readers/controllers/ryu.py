@@ -1,6 +1,7 @@
 """The ofctl_rest of Ryu and os-ken, for OpenFlow 1.0 to 1.5: what is posted, and what the statistics return."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from ppl_compiler.model.source import BadValue, did_you_mean
@@ -77,6 +78,7 @@ def _posted(action: Object) -> Ops:
     return _action(kind, [action.parse(key, str) for key in _ACTIONS.get(kind, ())[1:]])
 
 
+@lru_cache(maxsize=4096)
 def _shown(action: str) -> Ops:
     kind, _, value = action.partition(":")
     if kind == "SET_FIELD":

@@ -11,8 +11,9 @@ from ppl_compiler.model.values import parse_number
 from ppl_compiler.readers.openflow.actions import parse_group
 from ppl_compiler.readers.openflow.fields import parse_port
 from ppl_compiler.readers.openflow.flows import Flow, Op, Ops
+from ppl_compiler.readers.openflow.heads import BadItem, HeadReader
 from ppl_compiler.readers.openflow.matches import canonical
-from ppl_compiler.readers.openflow.syntax import parse_match, read_actions
+from ppl_compiler.readers.openflow.syntax import read_actions
 from ppl_grammars.shapes import BadLiteral
 from ppl_solvers.formula import Var
 
@@ -31,7 +32,9 @@ GROUP_TYPES = {
 def word(value: object) -> str:
     """A JSON value that can stand as one literal."""
     text = str(value).strip()
-    if type(value) not in (str, int, float) or not _WORD(text):
+    if type(value) is int:
+        return text
+    if type(value) not in (str, float) or not _WORD(text):
         raise BadValue(f"{text[:60] or 'nothing'} is not a valid value", "write a number, an address or a name")
     return text
 
@@ -70,17 +73,23 @@ def flow(
     table: object, priority: object, fields: Mapping[str, object], actions: Ops, others: Sequence[str] = ()
 ) -> Flow:
     """`others` are tests that are not modelled. Instructions run in OpenFlow's order, not in the written one."""
-    pairs = ("table", table), ("priority", priority), *fields.items()
-    text = ",".join(f"{word(name)}={word(value)}" for name, value in pairs)
     try:
-        head = parse_match(text)
-    except BadLiteral as error:
+        table_id, number, match, ignored = _head_reader(*fields)([*map(word, (table, priority, *fields.values()))])
+    except BadItem as error:
         raise error.cause from None
-    except UnexpectedInput:
-        raise BadValue(f"{text} is not a valid match", "check the names of its fields") from None
-    match = canonical([*head.match, *((Var(test, 0), 0, 0) for test in others)]) if others else head.match
-    ordered = sorted(actions, key=lambda op: _INSTRUCTION_ORDER.get(op.name, 0))
-    return head._replace(match=match, actions=tuple(ordered))
+    if others:
+        match = canonical([*match, *((Var(test, 0), 0, 0) for test in others)])
+    return Flow(table_id, number, match, _in_order(actions), ignored)
+
+
+@lru_cache(maxsize=4096)
+def _in_order(actions: Ops) -> Ops:
+    return tuple(sorted(actions, key=lambda op: _INSTRUCTION_ORDER.get(op.name, 0)))
+
+
+@lru_cache(maxsize=4096)
+def _head_reader(*names: str) -> HeadReader:
+    return HeadReader(("table", "priority", *map(word, names)))
 
 
 def group_type(text: str) -> str:

@@ -1,5 +1,6 @@
 """Reads Floodlight's firewall rules, as `/wm/firewall/rules/json` lists them or as they are posted to it."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from ppl_compiler.model import fields as f
@@ -106,11 +107,12 @@ def _posted_fields(item: Object, ignored: list[str]) -> dict[str, str]:
     given = {}
     for key in item:
         name = key.lower()
-        if name not in (*_POSTED, "ruleid", "priority", "action"):
-            ignored += [key] if did_you_mean(key, (*_POSTED, *_POSTED.values(), "priority", "action")) else []
+        if name not in _POSTED and name != "action":
+            if _is_misspelled(name):
+                ignored.append(key)
             continue
         text = item.parse(key, str, "")
-        if name in ("ruleid", "priority") or text.lower() in ("", "any"):
+        if text.lower() in ("", "any"):
             continue
         if name in _POSTED_WORDS and text.lower() not in _POSTED_WORDS[name]:
             ignored.append(f"{key} {text}")
@@ -119,6 +121,12 @@ def _posted_fields(item: Object, ignored: list[str]) -> dict[str, str]:
         if name == "nw-proto" or (name in ("src-ip", "dst-ip") and "dl_type" not in given):
             given["dl_type"] = "ipv4"
     return given
+
+
+@lru_cache(maxsize=1024)
+def _is_misspelled(key: str) -> bool:
+    known = *_POSTED, *_POSTED.values(), "priority", "action"
+    return key not in ("ruleid", "priority") and bool(did_you_mean(key, known))
 
 
 def _match(given: dict[str, str]) -> Formula:

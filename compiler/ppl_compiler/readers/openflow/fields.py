@@ -9,6 +9,7 @@ from ppl_compiler.model import fields as f
 from ppl_compiler.model.source import BadValue, did_you_mean
 from ppl_compiler.model.values import ADDRESS_BITS, TCP_FLAG_NAMES, parse_addresses, parse_mac, parse_number, port_value
 from ppl_compiler.readers.openflow.flows import Bits, Match
+from ppl_compiler.readers.routes.prefixes import quick_prefix
 from ppl_solvers.formula import Var
 
 REGISTERS = tuple(Var(f"reg{number}", 32) for number in range(16))
@@ -91,7 +92,7 @@ def cut(bits: Bits, start: int, stop: int) -> Bits:
 
 def integer(text: str, top: int, what: str) -> int:
     """As C reads it: a leading 0 makes it octal."""
-    if re.fullmatch(r"0[0-7]{1,45}", text):
+    if text[:1] == "0" and re.fullmatch(r"0[0-7]{1,45}", text):
         text = hex(int(text, 8))
     return parse_number(text, top, what)
 
@@ -108,6 +109,8 @@ def _mac(text: str, width: int, name: str) -> tuple[int, int]:
 
 
 def _address(text: str, width: int, name: str) -> tuple[int, int]:
+    if width == 32 and (prefix := quick_prefix(text)):
+        return prefix[0], prefix[0] ^ prefix[1] ^ 0xFFFFFFFF
     version, value, mask = parse_addresses(text)
     if ADDRESS_BITS[version] != width:
         raise BadValue(f"{name} cannot be the IPv{version} address {text}", "IPv4 has nw_dst, and IPv6 ipv6_dst")
@@ -170,7 +173,15 @@ def _define(
     name = names.split()[0]
     bits = ((place, 0, place.width),) if isinstance(place, Var) else place
     width = width_of(bits)
-    field = Field(name, bits, parse or (lambda text: spread(bits, *notation(text, width, name))), needs)
+
+    def whole(text: str) -> Match:
+        value, mask = notation(text, width, name)
+        return ((bits[0][0], value & mask, mask),) if mask else ()
+
+    def in_parts(text: str) -> Match:
+        return spread(bits, *notation(text, width, name))
+
+    field = Field(name, bits, parse or (whole if isinstance(place, Var) else in_parts), needs)
     _FIELDS.update(dict.fromkeys(names.split(), field))
 
 

@@ -10,8 +10,6 @@ from ppl_solvers.formula import Formula, Maybe, Var, all_of, any_of, equals, mas
 
 TWO_TAGS = Var("arrived with two tags", 1)
 """Open vSwitch then reads the second tag's type as the Ethernet type."""
-DECIDING = ("eth_type", "nw_proto", "icmp_type", "icmpv6_type", "tp_src")
-"""The fields whose values can be another's prerequisite."""
 _RANK = {var: rank for rank, var in enumerate(VARIABLES)}
 _ZERO_IN_FRAGMENTS = f.SRC_PORT, f.DST_PORT, f.ICMP_TYPE, f.ICMP_CODE
 _USUAL = {test: test for test in (f.IS_IPV4, f.IS_IPV6, f.IS_ARP)}
@@ -35,14 +33,22 @@ def expand(shorthand: str) -> list[tuple[Field, str]]:
     return [(find("eth_type"), str(eth_type))] + [(find("nw_proto"), str(protocol))] * (protocol is not None)
 
 
-def meanings(fields: list[Field], deciding: dict[int, Match]) -> list[Field | None]:
+def deciding(fields: list[Field]) -> list[int]:
+    """The indices of the fields whose values can be another's prerequisite."""
+    names = ["eth_type", "nw_proto"]
+    if any(meant.needs.icmp_types for field in fields for meant in sharing(field)):
+        names += "icmp_type", "icmpv6_type", "tp_src"
+    return [index for index, field in enumerate(fields) if field.name in names]
+
+
+def meanings(fields: list[Field], decided: dict[int, Match]) -> list[Field | None]:
     """What each written field means to the switch, or None where it lacks its protocol and so is ignored.
 
-    `deciding` has, by index, the terms of those among them that are `DECIDING`.
+    `decided` has, by index, the terms of those among them that are `deciding`.
     """
     exact = {
         sharing(fields[index])[0].name: value
-        for index, terms in deciding.items()
+        for index, terms in decided.items()
         for var, value, mask in terms
         if mask == var.top
     }

@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import accumulate
 from typing import Any
 
-from lark import ParseTree, Token, UnexpectedInput
+from lark import Token, UnexpectedInput
 
 from ppl_compiler.model.source import BadValue
 from ppl_compiler.model.values import parse_number
-from ppl_compiler.readers.openflow import fields, matches
-from ppl_compiler.readers.openflow.actions import Written, parse_action, parse_actions, parse_group, parse_table
-from ppl_compiler.readers.openflow.fields import Field
-from ppl_compiler.readers.openflow.flows import DEFAULT_PRIORITY, Bucket, Flow, Group, Match, Ops, TableId
+from ppl_compiler.readers.openflow import fields
+from ppl_compiler.readers.openflow.actions import Written, parse_action, parse_actions, parse_group
+from ppl_compiler.readers.openflow.flows import Bucket, Flow, Group, Ops
+from ppl_compiler.readers.openflow.heads import BadItem, Head, HeadReader
 from ppl_grammars import load
 from ppl_grammars.shapes import BadLiteral, Builder, LineParser, Parts, Shape
 
@@ -22,12 +22,7 @@ _VALUE = r'(?:[^\s,()"]++|"[^"]*")++'
 _ACTION_LITERAL = rf"(?<=[=:])(?<!(?i:bucket[=:]|action=))(?<!(?i:actions=)){_VALUE}|(?<=[(,])\d[\w/]*+(?=[,)])"
 _ACTIONS = re.compile(r"(?<![^\s,])actions?=", re.IGNORECASE)
 _GROUP = re.compile(r"(?<![^\s,])group_id=", re.IGNORECASE)
-_BOOKKEEPING = re.compile(
-    r"cookie|duration|n_(?:offload_)?(?:packets|bytes)|(?:idle|hard)_(?:age|timeout)|importance|out_(?:port|group)"
-    r"|send_flow_rem|check_overlap|reset_counts|no_(?:packet|byte)_counts|no_readonly_table|allow_hidden_fields|eth|add"
-)
 _GROUP_TYPES = {"all": "all", "indirect": "indirect", "select": "select", "ff": "ff", "fast_failover": "ff"}
-_Head = tuple[TableId, int, Match, tuple[tuple[str, str], ...]]
 
 
 def parse_line(line: str) -> Flow | Group:
@@ -152,91 +147,40 @@ def _bucket(written: list[tuple[int, Written]]) -> Bucket:
 
 
 @cache
-def _head_parser() -> LineParser[_Head]:
+def _head_parser() -> LineParser[Head]:
     return LineParser(load("openflow"), _plan_head, f"(?<==){_VALUE}")
 
 
-_Reading = Callable[[Callable[[str], Any]], Builder[Any]]
-"""Takes a converter, and gives what it makes of one field's text."""
+def _plan_head(shape: Shape) -> Builder[Head]:
+    nodes: list[Any] = shape.tree.children
+    keys, values = [_first(node) for node in nodes], [_value(shape, node) for node in nodes]
+    try:
+        read = HeadReader(keys, [index for index, value in enumerate(values) if value is None])
+    except BadItem as error:
+        raise BadLiteral(error.cause, keys[error.index].column or 1, len(keys[error.index])) from None
+    pieces = [value or (shape.text(key), key) for key, value in zip(keys, values, strict=True)]
+    texts = [text for text, _ in pieces]
 
-
-def _fixed(text: str) -> _Reading:
-    return lambda convert: partial(lambda value, _: value, convert(text))
-
-
-def _reading(shape: Shape, tree: ParseTree) -> _Reading:
-    tokens: list[Any] = tree.children
-    if tree.data == "call":
-        return lambda convert: shape.value(tokens[1], lambda text: convert(text.removeprefix("=")), tokens[-1])
-    if len(tokens) < 3:
-        cause = BadValue(f"{tokens[0]} needs a value", f"write {tokens[0]}=VALUE, without spaces")
-        raise BadLiteral(cause, tokens[0].column, len(tokens[0]))
-    return partial(shape.value, tokens[2])
-
-
-def _plan_head(shape: Shape) -> Builder[_Head]:
-    table, priority = _fixed("0"), _fixed(str(DEFAULT_PRIORITY))
-    top_priority = 0xFFFF
-    written: list[tuple[Field, str, _Reading]] = []
-    node: Any
-    for node in shape.tree.children:
-        token = _first(node)
-        key = token.lower()
-        if key in fields.PROTOCOLS:
-            written += [(field, key, _fixed(text)) for field, text in matches.expand(key)]
-        elif key in ("table", "table_id"):
-            table = _reading(shape, node)
-        elif key == "priority":
-            priority = _reading(shape, node)
-        elif key == "duration":
-            top_priority = 2**32 - 1  # a dump of ovs-appctl has the switch's hidden flows too
-        elif not _BOOKKEEPING.fullmatch(key):
-            try:
-                written.append((fields.find(token), key, _reading(shape, node)))
-            except BadValue as cause:
-                raise BadLiteral(cause, token.column or 1, len(token)) from None
-    table_of = table(lru_cache(1024)(parse_table))
-    priority_of = priority(lru_cache(1024)(partial(fields.integer, top=top_priority, what="priority")))
-    deciding = {i: read(field.parse) for i, (field, _, read) in enumerate(written) if field.name in matches.DECIDING}
-    varying = [
-        deciding[i] for i, (field, key, _) in enumerate(written) if i in deciding and key not in fields.PROTOCOLS
-    ]
-    layouts: dict[tuple[Match, ...], tuple[list[Builder[Match]], bool, tuple[tuple[str, str], ...]]] = {}
-
-    def build(parts: Parts) -> _Head:
-        context = tuple([terms(parts) for terms in varying]) if varying else ()
-        if context not in layouts:
-            layouts[context] = _layout(written, {i: terms(parts) for i, terms in deciding.items()}, parts)
-        builders, in_order, ignored = layouts[context]
-        match: Match = ()
-        for builder in builders:
-            match += builder(parts)
-        return table_of(parts), priority_of(parts), match if in_order else matches.canonical(match), ignored
+    def build(parts: Parts) -> Head:
+        try:
+            return read([text(parts) for text in texts])
+        except BadItem as error:
+            text, start = pieces[error.index]
+            raise BadLiteral(error.cause, shape.column(start)(parts), len(text(parts))) from None
 
     return build
 
 
-def _layout(
-    written: list[tuple[Field, str, _Reading]], deciding: dict[int, Match], parts: Parts
-) -> tuple[list[Builder[Match]], bool, tuple[tuple[str, str], ...]]:
-    """What gives each field's terms, whether those are canonical as they come, and the ignored fields."""
-    meanings = matches.meanings([field for field, _, _ in written], deciding)
-    kept = [(field, meant, read) for (field, _, read), meant in zip(written, meanings, strict=True) if meant]
-    ignored = [(field, key, read) for (field, key, read), meant in zip(written, meanings, strict=True) if not meant]
-    variables = [var for _, meant, _ in kept for var, _, _ in meant.bits]
-    in_order = all(len(meant.bits) == 1 for _, meant, _ in kept) and len(set(variables)) == len(variables)
-    if in_order:
-        kept.sort(key=lambda item: matches.rank(item[1].bits[0][0]))
-    builders = [read(_converter(meant)) for _, meant, read in kept]
-    builders += [read(partial(_validate, field)) for field, _, read in ignored]
-    return builders, in_order, tuple((key, field.needs.text) for field, key, _ in ignored)
+def _value(shape: Shape, node: Any) -> tuple[Builder[str], Token] | None:
+    """The text of `key=value`, `key=(value)` or `key(value)`, and the token to point at."""
+    if isinstance(node, Token):
+        return None
+    key, *rest = node.children
+    if node.data == "term":
+        return (shape.text(rest[1]), rest[1]) if len(rest) == 2 else None
+    whole = shape.text(key, rest[-1])
+    return lambda parts: _argument(whole(parts)[len(key) :]), key
 
 
-def _validate(field: Field, text: str) -> Match:
-    field.parse(text)
-    return ()
-
-
-@cache
-def _converter(field: Field) -> Callable[[str], Match]:
-    return lru_cache(2**14)(lambda text: () if text in ("*", "ANY") else field.parse(text))
+def _argument(text: str) -> str:
+    return text[1:] if text.startswith(("=", ":")) else text.removeprefix("(").removesuffix(")").strip()
