@@ -40,6 +40,7 @@ class Sets:
         self._known: dict[Formula, Set] = {}
         self._suffixes: dict[tuple[int, ...], Set] = {}
         self._substitutions: dict[Rewrite, BCDDSubstitution] = {}
+        self._assignments: dict[tuple[Var, Term], list[tuple[int, Set]]] = {}
         self._cubes: dict[frozenset[Var], Set] = {}
         for var in order:
             self.levels(var)
@@ -79,11 +80,15 @@ class Sets:
         if not rewrite:
             return points
         if rewrite not in self._substitutions:
-            pairs = [
-                pair for var, term in rewrite for pair in zip(self.levels(var), self._term(term, var), strict=True)
-            ]
+            pairs = [pair for assignment in rewrite for pair in self._assigned(assignment)]
             self._substitutions[rewrite] = BCDDFunction.make_substitution(pairs)
         return points.substitute(self._substitutions[rewrite])
+
+    def _assigned(self, assignment: tuple[Var, Term]) -> list[tuple[int, Set]]:
+        if assignment not in self._assignments:
+            var, term = assignment
+            self._assignments[assignment] = list(zip(self.levels(var), self._term(term, var), strict=True))
+        return self._assignments[assignment]
 
     def after(self, points: Set, rewrite: Rewrite, spent: frozenset[Var] = frozenset()) -> Set:
         """Holds all that the rewrite makes of the set, less the `spent` variables.
@@ -248,7 +253,7 @@ class Sets:
                 result.append(~(bit ^ borrow) if taken else bit ^ borrow)
                 borrow = ~bit | borrow if taken else ~bit & borrow
             return result[::-1]
-        sources = {bit[0]: self._term(bit[0], target) for bit in term.bits if not isinstance(bit, int)}
+        sources = {part: self._term(part, target) for part in {b[0] for b in term.bits if not isinstance(b, int)}}
         constants = self._false, self._true
         return [constants[bit] if isinstance(bit, int) else sources[bit[0]][-1 - bit[1]] for bit in reversed(term.bits)]
 

@@ -4,7 +4,9 @@ Whatever is not determined by the packet, such as an equal-cost choice, a NAT po
 determined by an *oracle*: one more variable, which lives for this one pass through the device.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from functools import lru_cache, reduce
+from operator import or_
 from typing import Literal, NamedTuple
 
 from ppl_compiler.encodings.lookup import Division, Lookups
@@ -69,12 +71,18 @@ class Executor:
     def __init__(self, sets: Sets, survey: Survey, by_rule: bool = False, deadline: Deadline = NEVER) -> None:
         self._sets, self._by_rule, self._deadline = sets, by_rule, deadline
         self._lookups = Lookups(sets, survey, by_rule, deadline)
-        self._departures: dict[tuple[a.Output, str], Set] = {}
+        self._summaries: dict[Hashable, Summary] = {}
         self._counts_ttl = TTL in survey.written
         self._blank = frozenset((var, 0) for var in survey.layout.variables if var not in FIELDS)
 
     def summarise(self, box: Box, packets: Set | None = None) -> Summary:
         """What the device does with these packets; all of them by default."""
+        key = box.ingress, box.ports, tuple(box.egress.items()), box.local, packets  # most hosts are alike
+        if key not in self._summaries:
+            self._summaries[key] = self._summarise(box, packets)
+        return self._summaries[key]
+
+    def _summarise(self, box: Box, packets: Set | None) -> Summary:
         self._box, self._asked, self._impossible = box, 0, self._sets.nothing
         self._oracles: set[Var] = set()
         self._fates: dict[Fate, Set] = {}
@@ -94,13 +102,15 @@ class Executor:
         return Summary(self._fates, frozenset(self._oracles), self._impossible, self._hits)
 
     def _program(self, program: Program, states: _States) -> _States:
-        stopped = {state: guard for state, guard in states.items() if state.status != "going"}
-        states = {state: guard for state, guard in states.items() if state.status == "going"}
+        """Runs on the states that are going, and keeps the others."""
+        stopped: _States = {}
         for action in program:
+            if halting := [item for item in states.items() if item[0].status != "going"]:
+                _merge(stopped, halting)
+                states = {state: guard for state, guard in states.items() if state.status == "going"}
             if not states:
                 break
             states = self._action(action, states)
-            _merge(stopped, [(state, states.pop(state)) for state in list(states) if state.status != "going"])
         return _merge(stopped, states.items())
 
     def _action(self, action: Action, states: _States) -> _States:
@@ -175,19 +185,18 @@ class Executor:
         self._oracles.add(oracle)
         return oracle
 
-    def _asking(self, doubts: tuple[Var, ...]) -> Rewrite:
-        return frozenset((doubt, self._oracle(self._sets.free("choice", 1))) for doubt in doubts)
+    def _sort(self, division: Division, states: _States) -> dict[int, _States]:
+        """The states of each case that has any, by its index."""
+        answers = frozenset((doubt, self._oracle(self._sets.free("doubt", 1))) for doubt in division.doubts)
+        cases: dict[int, _States] = {}
+        for state, guard in states.items():
+            for index, packets in division.split(guard, state.rewrite, answers):
+                cases.setdefault(index, {})[state] = packets
+        return cases
 
     def _split(self, states: _States, condition: Formula) -> tuple[_States, _States]:
-        packets, doubts = self._lookups.condition(condition)
-        asking = self._asking(doubts)
-        yes: _States = {}
-        no: _States = {}
-        for state, guard in states.items():
-            true = self._sets.before(packets, state.rewrite | asking if asking else state.rewrite)
-            _merge(yes, [(state, guard & true)])
-            _merge(no, [(state, guard & ~true)])
-        return yes, no
+        cases = self._sort(self._lookups.condition(condition), states)
+        return cases.get(0, {}), cases.get(1, {})
 
     def _aside(self, program: Program, state: _State, guard: Set) -> _States:
         ends = self._program(program, {state: guard})
@@ -205,21 +214,13 @@ class Executor:
             rewrite = frozenset(pair for pair in state.rewrite if pair[0] in _TRAVELLING)
             fate = Fate(outcome, rewrite, port, hop, reason, state.rule)
             self._fates[fate] = self._fates[fate] | guard if fate in self._fates else guard
-        return _each(states, (state._replace(sent=True) for state in states))
+        return _sent(states)
 
     def _output(self, output: a.Output, states: _States) -> _States:
         for port in [output.port] if isinstance(output.port, str) else self._box.ports or ():
-            if (output, port) not in self._departures:
-                self._departures[output, port] = self._sets.of(_may_leave(output, port))
-            waiting = self._leaving.setdefault((port, output.next_hop), {})
-            before, states = states, {}
-            for state, guard in before.items():
-                allowed = self._sets.before(self._departures[output, port], state.rewrite)
-                _merge(waiting, [(state, guard & allowed)])
-                if state.sent:
-                    _merge(states, [(state, guard)])
-                else:
-                    _merge(states, [(state._replace(sent=True), guard & allowed), (state, guard & ~allowed)])
+            leaving, staying = self._split(states, _may_leave(output, port))
+            _merge(self._leaving.setdefault((port, output.next_hop), {}), leaving.items())
+            states = _merge(_sent(leaving), staying.items())
         return states
 
     def _send_all(self) -> None:
@@ -264,24 +265,21 @@ class Executor:
         return _resumed(ends, "return")
 
     def _divide(self, division: Division, states: _States) -> tuple[_States, _States]:
-        asking, before = self._asking(division.doubts), self._sets.before
-        rewrites = {state: state.rewrite | asking if asking else state.rewrite for state in states}
-        branches = []
-        for actions, rule, packets in division.cases:
-            matching = _merge(
-                {}, ((state, guard & before(packets, rewrites[state])) for state, guard in states.items())
-            )
-            if matching and (rule is None or rule.id):
-                shown = rule if self._by_rule else None
-                matching = _each(matching, (state._replace(missed=False, rule=shown) for state in matching))
-                for guard in matching.values() if shown else ():
-                    self._hits[shown] = self._hits.get(shown, self._sets.nothing) | guard  # type: ignore[index,arg-type]
-            if matching:
-                branches.append((actions, matching))
-        rest = _merge({}, ((state, guard & before(division.rest, rewrites[state])) for state, guard in states.items()))
+        branches, rest = [], _States()
+        for index, matching in sorted(self._sort(division, states).items()):
+            if (case := division.cases[index]) is None:
+                rest = matching
+                continue
+            shown = case.rule if self._by_rule else None
+            if case.rule is None or case.rule.id:
+                matching = _each(matching, (_State(s.rewrite, s.status, s.sent, False, shown) for s in matching))
+                if shown:
+                    self._hits[shown] = reduce(or_, matching.values(), self._hits.get(shown, self._sets.nothing))
+            branches.append((case.actions, matching))
         return self._branches(branches), rest
 
 
+@lru_cache(4096)
 def _may_leave(output: a.Output, port: str) -> Formula:
     value = port_value(port)
     elsewhere = TRUE if output.back else negate(equals(IN_PORT, value))
@@ -292,13 +290,17 @@ def _may_leave(output: a.Output, port: str) -> Formula:
 
 def _merge(states: _States, more: Iterable[tuple[_State, Set]]) -> _States:
     for state, guard in more:
-        if guard.satisfiable():
-            states[state] = states[state] | guard if state in states else guard
+        if guard.satisfiable() and (known := states.setdefault(state, guard)) is not guard:
+            states[state] = known | guard
     return states
 
 
 def _each(states: _States, changed: Iterable[_State]) -> _States:
     return _merge({}, zip(changed, states.values(), strict=True))
+
+
+def _sent(states: _States) -> _States:
+    return _each(states, (_State(s.rewrite, s.status, True, s.missed, s.rule) for s in states))
 
 
 def _resumed(states: _States, status: str) -> _States:

@@ -13,6 +13,7 @@ from ppl_compiler.model.topology import Place
 from ppl_compiler.model.values import port_value
 from ppl_solvers.formula import TRUE, Formula, Var
 from ppl_solvers.sets import Set, Sets, union
+from ppl_solvers.shelf import Shelf
 from ppl_solvers.terms import Less, Rewrite
 
 _DESTINATIONS = f.DST_IP, f.DST_IP6
@@ -70,6 +71,17 @@ class Graph:
             steps = (step for item in summary.fates.items() for step in self._wired(node, *item, summary.oracles))
             self._steps[node] = [step for step in steps if step.guard.satisfiable()]
         return self._steps[node]
+
+    def taken(self, node: str, packets: Set) -> list[tuple[int, Set]]:
+        """The index of each of the node's steps that some of the packets take, with those."""
+        steps = self.steps(node)
+        if node not in self._shelves or self._shelves[node][0] is not steps:
+            self._shelves[node] = steps, Shelf([step.guard for step in steps])
+        return self._shelves[node][1].meeting(packets)
+
+    @cached_property
+    def _shelves(self) -> dict[str, tuple[list[Step], Shelf]]:
+        return {}
 
     def _wired(self, node: str, fate: Fate, guard: Set, oracles: frozenset[Var]) -> Iterator[Step]:
         place = Place(node, fate.port)

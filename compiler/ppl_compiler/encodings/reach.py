@@ -87,6 +87,7 @@ class Reach:
         """Holds the packets that can arrive."""
         self.moves: dict[State, list[Move]] = {}
         self._into: dict[State, list[tuple[State, Step]]] = {}
+        self._tried: dict[State, dict[int, Move | None]] = {}
         self._ranked: tuple[Sets | None, dict[State, int]] = None, {}
         self._budget = MAX_ROUTE_STEPS
         self._explore(bounds)
@@ -96,13 +97,14 @@ class Reach:
         for _, state, packets in self.starts:
             if state.seen is not None:
                 present[state] = present.get(state, self._nothing) | (packets if bounds is None else packets & bounds)
-        idle: dict[State, list[Step]] = {}
+        followed: Sets = {}
         pending = _Worklist(present, graph)
         for state in pending:
-            idle[state] = self._add_moves(state, idle[state] if state in idle else graph.steps(state.node))
-            for step, _, target in self.moves[state]:
+            fresh = present[state] & ~followed[state] if state in followed else present[state]
+            followed[state] = present[state]
+            for (step, _, target), packets in self._add_moves(state, fresh):
                 if target:
-                    arriving, known = graph.after(step, present[state]), present.get(target, self._nothing)
+                    arriving, known = graph.after(step, packets), present.get(target, self._nothing)
                     grown = known | (arriving if bounds is None else arriving & bounds)
                     if grown != known:
                         present[target] = grown
@@ -110,17 +112,18 @@ class Reach:
             if len(present) > MAX_STATES:
                 raise Undecided(f"the network has over {MAX_STATES} states to search")
 
-    def _add_moves(self, state: State, steps: list[Step]) -> list[Step]:
-        """Adds a move for each step that some packet here takes, and gives the other steps."""
-        moves, packets, idle = self.moves.setdefault(state, []), self.present[state], []
-        for step in steps:
-            if not (packets & step.guard).satisfiable():
-                idle.append(step)
-            elif move := self._move(state, step):
-                moves.append(move)
-                if move.target:
-                    self._into.setdefault(move.target, []).append((state, step))
-        return idle
+    def _add_moves(self, state: State, packets: Set) -> list[tuple[Move, Set]]:
+        """Gives each move that some of the packets make, with those, and adds the moves that are new."""
+        moves, steps = self.moves.setdefault(state, []), self.graph.steps(state.node)
+        tried, taken = self._tried.setdefault(state, {}), self.graph.taken(state.node, packets)
+        for index, _ in taken:
+            if index not in tried:
+                move = tried[index] = self._move(state, steps[index])
+                if move:
+                    moves.append(move)
+                    if move.target:
+                        self._into.setdefault(move.target, []).append((state, move.step))
+        return [(move, taking) for index, taking in taken if (move := tried[index])]
 
     def _move(self, state: State, step: Step) -> Move | None:
         wire = step.wire
@@ -292,8 +295,8 @@ class Outlined(Reach):
 
     def _explore(self, bounds: Set | None) -> None:
         self.present = self._outline.present
-        for state in self.present:
-            self._add_moves(state, self.graph.steps(state.node))
+        for state, packets in self.present.items():
+            self._add_moves(state, packets)
 
 
 class _Worklist:

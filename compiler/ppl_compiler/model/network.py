@@ -9,6 +9,7 @@ from ppl_compiler.model import fields as f
 from ppl_compiler.model.devices import IS_OWN, Kind, Plan, build_box
 from ppl_compiler.model.document import Binding, Document, Firewall
 from ppl_compiler.model.evaluate import Box
+from ppl_compiler.model.routes import addressed
 from ppl_compiler.model.sides import Sides
 from ppl_compiler.model.source import Span
 from ppl_compiler.model.survey import Survey
@@ -26,14 +27,13 @@ from ppl_solvers.formula import (
     equals,
     negate,
     variables,
-    within,
 )
 from ppl_solvers.ranges import Ranges, contains, merge
 
 AddressSet = Mapping[int, Ranges]
 """By IP version."""
 _INTERFACE = re.compile(r"([a-z-]{2,})(\d.*)")
-_UNNAMED = "link "  # then the link's index; no real port has a space in its name
+_UNNAMED = "link "  # then a number within the node; no real port has a space in its name
 
 
 class Device(NamedTuple):
@@ -62,12 +62,6 @@ class Entrance(NamedTuple):
     """The packets whose source address is not forged."""
 
 
-def addressed(addresses: AddressSet, side: str) -> Formula:
-    """The packets whose "src" or "dst" is one of the addresses."""
-    families = ((f.FAMILIES[version], ranges) for version, ranges in addresses.items())
-    return any_of(*(all_of(family.test, within(getattr(family, side), ranges)) for family, ranges in families))
-
-
 def _joined(parts: Iterable[AddressSet]) -> AddressSet:
     listed = list(parts)
     return {version: merge(r for part in listed for r in part.get(version, ())) for version in f.FAMILIES}
@@ -91,7 +85,10 @@ class Network:
         self.wires: dict[Place, list[Wire]] = {}
         self.neighbours: dict[str, dict[str, None]] = {name: {} for name in self.topology.nodes}
         for index, link in enumerate(self.topology.links):
-            ends = [Place(node, self.port(node, port or f"{_UNNAMED}{index}")) for node, port in (link.a, link.b)]
+            ends = [
+                Place(node, self.port(node, port) if port else f"{_UNNAMED}{len(self._ports[node])}")
+                for node, port in (link.a, link.b)
+            ]
             for near, far in ends, ends[::-1]:
                 self.wires.setdefault(near, []).append(Wire(index, far))
                 self.neighbours[near.node][far.node] = self._ports[near.node][str(near.port)] = None

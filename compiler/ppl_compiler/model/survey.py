@@ -32,7 +32,7 @@ class Survey:
         self.size = 0
         """How many rules there are."""
         self.merged: dict[Table, Merged] = {}
-        self._tables: set[Table] = set()
+        self.tested: dict[Table, set[Var]] = {}
         self._ports: set[tuple[Var, str]] = set()
         self._port_fields = {IN_PORT, OUT_PORT}
         for box in boxes:
@@ -77,23 +77,18 @@ class Survey:
                     self.decrements += 1
                 case a.If(condition):
                     self.in_use |= layout.add(condition)
-                case a.Call(table) if table not in self._tables:
+                case a.Call(table) if table not in self.tested:
                     self._add_table(table)
 
     def _add_table(self, table: Table) -> None:
-        self._tables.add(table)
-        merged: Merged | None
-        if isinstance(table, RoutingTable):
-            merged = merged_routes(table)
-            self.size += sum(map(len, table.routes.values()))
-        else:
-            merged = merged_flows(table) if self._merges_flows and table.kind == "priority" else None
-            self.size += len(table.rules)
+        self.size += table.size
+        merged = merged_routes(table) if isinstance(table, RoutingTable) else self._merges_flows and merged_flows(table)
+        rules = [*merged.before, *merged.after] if merged else table.rules
+        self.tested[table] = self.layout.add(*(rule.match for rule in rules))
+        self.in_use |= self.tested[table]
         if merged:
             self.merged[table] = merged
-            self.layout.add(*merged.packets.values())
-        rules = [*merged.before, *merged.after] if merged else table.rules
-        self.in_use |= self.layout.add(*(rule.match for rule in rules))
+            self.tested[table] |= self.layout.add(*merged.packets.values())
         for program in table.programs():
             self.add_program(program)
 

@@ -25,6 +25,7 @@ from ppl_solvers.describe import boxes_of, formula_of
 from ppl_solvers.formula import TRUE, Formula, Point, Var, all_of, any_of, atoms, equals, negate, one_of, variables
 from ppl_solvers.sets import Set
 from ppl_solvers.sets import Sets as PacketSets
+from ppl_solvers.shelf import Shelf
 
 Found = Sequence[tuple[Entrance, Set]]
 """Packets as they are sent, by where they enter. None of the sets is empty."""
@@ -145,27 +146,31 @@ class Analysis:
             ends.update(
                 far for name in last.names for far in self.network.neighbours[name] if far in self.network.hosts
             )
-        arriving, redirecting = self._endings
+        arriving, (before, after) = self._arriving, self._redirects
         packets = self.graph.union(arriving[end] for end in (None, *ends) if end in arriving)
         while True:
-            earlier = (before for before, after in redirecting if (after & packets).satisfiable())
+            earlier = (before[index] for index, _ in after.meeting(packets))
             if (more := packets | self.graph.union(earlier)) == packets:
                 return packets
             packets = more
 
     @cached_property
-    def _endings(self) -> tuple[dict[str | None, Set], list[tuple[Set, Set]]]:
-        """The destinations that each node delivers, with those that end unsettled under None; and those before
-        and after each rewrite."""
+    def _arriving(self) -> dict[str | None, Set]:
+        """The destinations that each node delivers, with those that end unsettled under None."""
         arriving: dict[str | None, Set] = {}
         for outcomes in ("delivered",), UNSETTLED:
             for state, packets in self.outline.seeds(self.ending(*outcomes)).items():
                 end = None if outcomes is UNSETTLED else state.node
                 arriving[end] = arriving.get(end, self.sets.nothing) | self.sets.exists(packets, _PORTS)
-        graph, anything = self.outline.graph, self.sets.everything
-        steps = (move.step for moves in self.outline.moves.values() for move in moves if move.target)
-        rewrites = ((graph.before(s, anything), graph.after(s, anything)) for s in steps if s.fate.rewrite)
-        return arriving, [(self.sets.exists(old, _PORTS), self.sets.exists(new, _PORTS)) for old, new in rewrites]
+        return arriving
+
+    @cached_property
+    def _redirects(self) -> tuple[list[Set], Shelf]:
+        """The destinations before and after each step that rewrites them."""
+        graph, sets = self.outline.graph, self.sets
+        steps = [m.step for moves in self.outline.moves.values() for m in moves if m.target and m.step.fate.rewrite]
+        before = [sets.exists(graph.before(step, sets.everything), _PORTS) for step in steps]
+        return before, Shelf([sets.exists(graph.after(step, sets.everything), _PORTS) for step in steps])
 
     def ending(self, *outcomes: str) -> Goal:
         def goal(move: Move) -> Set | None:
@@ -196,7 +201,7 @@ class Analysis:
         def destinations(parts: Iterable[Set]) -> Set:
             return self.sets.exists(graph.union(map(graph.blur, parts)), _PORTS)
 
-        whole = None if self._endings[1] else destinations(seeds.values())
+        whole = None if self._redirects[0] else destinations(seeds.values())
         sent = destinations(packets for _, packets in found)
         for grown in self.everything.rounds(sets, ageing) if sent != whole else ():
             sent |= destinations(packets for _, packets in self._sent_at(grown))
