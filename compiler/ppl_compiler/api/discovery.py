@@ -15,7 +15,7 @@ _FOREIGN_SUFFIXES = (
     ".toml", ".yml", ".yaml", ".lock", ".log", ".sarif", ".diff", ".patch", ".orig", ".bak", ".j2", ".erb", "~",
 )  # fmt: skip
 _FOREIGN_FOLDERS = ("node_modules", "__pycache__", "site-packages")
-_SNIFFED_BYTES = 1 << 20
+_TEXT_TEST_BYTES, _SNIFFED_BYTES = 1 << 16, 1 << 26  # a router's filters may follow megabytes of prefix lists
 FILE_REFERENCE = r'(?is)//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)|\b(?:include|from|ipsets?)\s*"([^"\n\0]+)"|"[^"\n]*"'
 
 
@@ -44,7 +44,7 @@ def referenced(path: str) -> set[str]:
     pending = [path]
     while pending:
         file = pending.pop()
-        format = "ppl" if file.lower().endswith(".ppl") else readers.detect(_head(file), ["ppl", "nftables"])
+        format = "ppl" if file.lower().endswith(".ppl") else _including_format(_head(file))
         if format is None:
             continue
         try:
@@ -62,6 +62,11 @@ def referenced(path: str) -> set[str]:
                 found.add(real)
                 pending.append(named)
     return found
+
+
+def _including_format(source: Source) -> str | None:
+    may_refer = '"' in source.text or "include" in source.text
+    return readers.detect(source, ["ppl", "nftables"]) if may_refer else None
 
 
 def _once_each(files: Iterable[str]) -> list[str]:
@@ -96,7 +101,7 @@ def _is_ours(path: str) -> bool:
     if name.endswith(_FOREIGN_SUFFIXES) or name.startswith("readme"):
         return False
     head = _head(path)
-    return readers.detect(head) is not None and (not _is_prose(head.text) or _can_be_read(path))
+    return readers.detect(head) is not None and (not _is_prose(head.text[:_TEXT_TEST_BYTES]) or _can_be_read(path))
 
 
 def _is_prose(text: str) -> bool:
@@ -123,8 +128,11 @@ def _head(path: str) -> Source:
         return Source(path, "")
     try:
         with open(path, "rb") as file:
-            head = file.read(_SNIFFED_BYTES)
+            head = file.read(_TEXT_TEST_BYTES)
+            encoding = detect_encoding(head)
+            if "\0" in head.decode(encoding, "replace"):
+                return Source(path, "")
+            head += file.read(_SNIFFED_BYTES) if len(head) == _TEXT_TEST_BYTES else b""
     except OSError as error:
         raise BadInput(Problem(None, f"cannot read {path}: {error.strerror}", "check its permissions")) from None
-    text = head.decode(detect_encoding(head), "replace")
-    return Source(path, "" if "\0" in text else text)
+    return Source(path, head.decode(encoding, "replace"))

@@ -33,17 +33,22 @@ class Context(NamedTuple):
 
 
 def detect(source: Source, among: Iterable[str] = FORMATS) -> str | None:
-    """The format whose signature comes first in the text."""
+    """The format whose signature comes first in the text.
+
+    The search is many times faster where each alternative starts with a fixed sign. So a signature may write `\\n` for
+    `^`: the first line is given one too.
+    """
     signatures = {name: import_module(f"{__name__}.{name}").SIGNATURE for name in among}
     for end in (_HEAD, 16 * _HEAD, len(source.text)):
+        text = "\n" + source.text[:end]
         found = {
             name: match.start()
             for name, signature in signatures.items()
-            if (match := re.compile(signature, re.MULTILINE | re.IGNORECASE).search(source.text, 0, end))
+            if (match := re.compile(signature, re.MULTILINE | re.IGNORECASE).search(text))
         }
-        if found:
-            return min(found, key=found.__getitem__)
-    return None
+        if found or end >= len(source.text) or "\0" in text:
+            break
+    return min(found, key=found.__getitem__, default=None)
 
 
 def read(source: Source, format: str | None = None, ipsets: Sequence[Source] = ()) -> "Document | RuleSet":
@@ -71,9 +76,8 @@ def _read(format: str, source: Source, context: Context) -> "Document | RuleSet"
 def _required_format(source: Source, among: Sequence[str]) -> str:
     if format := detect(source, among):
         return format
-    content = re.search(r"^[ \t]*(?!#|//|!)\S", re.sub(r"(?s)/\*.*?\*/", "", source.text), re.MULTILINE)
     start = Span(source, source.first_line)
-    if content is None:
+    if re.fullmatch(r"(?:\s++|(?:#|//|!).*+|(?s:/\*.*?\*/))*+", source.text):
         raise BadInput(Problem(start, "there is nothing here but blank lines and comments", "check what wrote it"))
     hint = f"the formats are {', '.join(among)}; force one with --input-format to see what it lacks"
     raise BadInput(Problem(start, "cannot tell the format of this text", hint))

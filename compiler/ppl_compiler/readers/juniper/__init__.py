@@ -1,6 +1,6 @@
 """Juniper firewall filters."""
 
 SIGNATURE = (
-    r"^[ \t]*+(?:replace: *)?(?:firewall\s*\{|(?:\S+# )?set\s+(?:(?:groups|logical-systems) \S+ )?firewall\s"
+    r"\n[ \t]*+(?:replace: *)?(?:firewall\s*\{|(?:\S+# )?set\s+(?:(?:groups|logical-systems) \S+ )?firewall\s"
     r"|(?:filter\s+\S+\s*\{\s*(?:[\w-]+;\s*)*)?term\s+\S+\s*\{)"
 )

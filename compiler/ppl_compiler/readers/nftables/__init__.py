@@ -1,8 +1,8 @@
 """nftables, as text and as JSON."""
 
 SIGNATURE = (
-    r"^[ \t]*(?:table[ \t]+(?:(?:ip6?|inet|arp|bridge|netdev)[ \t]+[\w$\"]|[\w.-]+[ \t]*\{)|flush[ \t]+ruleset"
+    r"^[ \t]*+(?:table[ \t]+(?:(?:ip6?|inet|arp|bridge|netdev)[ \t]+[\w$\"]|[\w.-]+[ \t]*\{)|flush[ \t]+ruleset"
     r"|(?:(?:sudo[ \t]+)?(?:\S*/)?nft[ \t]+['\"]?)?"
     r"(?:add|create|insert|flush)[ \t]+(?:table|chain|rule|ruleset|element)\b"
-    r"|#![ \t]*\S*/nft\b|include[ \t]+\"[^\"\n]*nft[^\"\n]*\")|\"nftables\"\s*:"
+    r"|#![ \t]*\S*/nft\b|include[ \t]+\"(?>[^\"\n]*?nft)[^\"\n]*+\")|\"nftables\"\s*:"
 )

@@ -13,4 +13,4 @@ _STATEMENTS = (
     rf"assert\s++{_NAME}\s[^;]{{1,2000}}+;",
     rf"{_NAME}\s++{_NAME}\s*+\{{[^{{}};]{{1,2000}}+\}}\s*+\{{",
 )
-SIGNATURE = rf"(?:^|\*/)[ \t]*+(?:{'|'.join(_STATEMENTS)})"
+SIGNATURE = rf"(?:\n|\*/)[ \t]*+(?:{'|'.join(_STATEMENTS)})"

@@ -22,7 +22,8 @@ def read_topology(*sources: Source, may_be_empty: bool = False) -> Topology:
 
 
 def _read(source: Source, builder: Builder) -> None:
-    text = source.text
+    text = source.text.replace("\xa0", " ")  # as pasted from a web page
+    source = Source(source.path, text, source.first_line) if text != source.text else source
     if re.search(r"<(?:\w+:)?graphml\b", text):
         graphs.read_graphml(source, builder)
     elif re.search(r"(?m)^[ \t]*+graph\s*+\[", text):

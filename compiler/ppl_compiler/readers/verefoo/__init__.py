@@ -1,3 +1,5 @@
 """The XML of VEREFOO, which places and configures firewalls."""
 
-SIGNATURE = r"\A\s*+(?:(?:<\?[^>]*+>|<!--(?s:.*?)-->|<!DOCTYPE[^>\[]*+(?:\[[^\]]*+\]\s*+)?>)\s*+)*+<(?:\w+:)?NFV\b"
+SIGNATURE = (
+    r"\n(?<=\A\n)\s*+(?:(?:<\?[^>]*+>|<!--(?s:.*?)-->|<!DOCTYPE[^>\[]*+(?:\[[^\]]*+\]\s*+)?>)\s*+)*+<(?:\w+:)?NFV\b"
+)
