@@ -51,9 +51,9 @@ def _matches(rng, version, chain, protocol, sets):
         f"-m addrtype {no()}--dst-type {'LOCAL' if chain == 'PREROUTING' else 'MULTICAST'}",
         '-m comment --comment "a -j DROP"',
     ]
-    if chain != "POSTROUTING":
+    if chain not in ("POSTROUTING", "OUTPUT"):
         choices.append(f"{no()}-i {rng.choice(('eth0', 'eth1', 'eth+', 'eth', 'eth0+'))}")
-    if chain != "PREROUTING":
+    if chain not in ("PREROUTING", "INPUT"):
         choices.append(f"{no()}-o {rng.choice(('eth0', 'eth1', 'e+'))}")
     if sets:
         choices += [
@@ -80,10 +80,9 @@ def _target(rng, version, table, chain, protocol):
         host = random_address(rng, version)[:-1] + "5"  # no probe has it, so the translation changes something
         if protocol in ("tcp", "udp") and rng.random() < 0.6:
             host = f"{host if version == 4 else f'[{host}]'}:{rng.choice(PORTS)}"
-        inward = [f"DNAT --to-destination {host}"] * 2
-        return rng.choice(
-            [*(inward if chain == "PREROUTING" else [f"SNAT --to-source {host}", "MASQUERADE"]), "RETURN"]
-        )
+        source = f"SNAT --to-source {host}"
+        outward = {"POSTROUTING": [source, "MASQUERADE"], "INPUT": [source]}
+        return rng.choice([*outward.get(chain, [f"DNAT --to-destination {host}"] * 2), "RETURN"])
     marks = [f"MARK --set-xmark {value}/{mask}", f"MARK --{rng.choice(('set', 'or', 'and', 'xor'))}-mark {value}"]
     connmarks = [
         f"CONNMARK --set-mark {value}",
@@ -99,13 +98,14 @@ def _target(rng, version, table, chain, protocol):
     )
 
 
-def random_rules(rng, version=4, sets=False):
+def random_rules(rng, version=4, sets=False, way="FORWARD"):
     """The text for iptables-restore. With `sets`, it uses those of `IPSETS`."""
+    first, last = "OUTPUT" if way == "OUTPUT" else "PREROUTING", "INPUT" if way == "INPUT" else "POSTROUTING"
     layout = {
-        "raw": {"PREROUTING": 2, "early": 2},
-        "mangle": {"PREROUTING": 4, "FORWARD": 2, "POSTROUTING": 1, "marks": 3},
-        "nat": {"PREROUTING": 3, "POSTROUTING": 2},
-        "filter": {"FORWARD": 12, "a": 5, "b": 5, "c": 3},
+        "raw": {first: 2, "early": 2},
+        "mangle": {first: 4, way: 2, last: 1, "marks": 3},
+        "nat": {first: 3, last: 2},
+        "filter": {way: 12, "a": 5, "b": 5, "c": 3},
     }
     lines = []
     for table, chains in layout.items():

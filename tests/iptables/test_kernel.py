@@ -2,6 +2,7 @@
 
 import random
 import re
+import socket
 
 import pytest
 
@@ -22,16 +23,17 @@ def load(kernel, seed):
     rng = random.Random(seed)
     version, sets = (6, False) if seed % 4 == 3 else (4, seed % 4 == 2)
     tool = "iptables" if version == 4 else "ip6tables"
-    text = random_rules(rng, version, sets)
+    text = random_rules(rng, version, sets, kernel.way)
     kernel.run("ipset", "-exist", "restore", input=IPSETS)
     kernel.run(f"{tool}-restore", input=text)
     return tool, text, [random_packet(rng, version) for _ in range(300)]
 
 
-def test_verdicts_agree_and_no_dead_rule_is_hit():
+@pytest.mark.parametrize(("way", "seeds"), [("FORWARD", 40), ("INPUT", 12), ("OUTPUT", 12)])
+def test_verdicts_agree_and_no_dead_rule_is_hit(way, seeds):
     verdicts, dead_rules = [], 0
-    with Kernel() as kernel:
-        for seed in range(40):
+    with Kernel(way) as kernel:
+        for seed in range(seeds):
             tool, text, packets = load(kernel, seed)
             rules = read(text, IPSETS)
             verdicts += assert_agrees(kernel, rules, packets)
@@ -43,7 +45,7 @@ def test_verdicts_agree_and_no_dead_rule_is_hit():
             dead = {result.subjects[0].id for result in results if isinstance(result, Finding) and result.code in DEAD}
             assert hit and not dead & hit, text
             dead_rules += len(dead)
-    assert len(verdicts) >= 10_000 and 0.2 < sum(verdicts) / len(verdicts) < 0.8 and dead_rules > 40
+    assert 0.2 < sum(verdicts) / len(verdicts) < 0.8 and dead_rules > seeds
 
 
 @pytest.mark.parametrize("options", ["-S", "-L -n -v", "-L -n -v -x --line-numbers", "save"])
@@ -88,3 +90,14 @@ def test_a_reply_is_established():
         assert kernel.send(probe(**back, in_iface="eth1"), keep_connections=True)
     assert outcomes(read(text), **back, in_iface="eth1") == {"dropped"}
     assert outcomes(read(text), **back, in_iface="eth1", state="established", reply="yes") == {"delivered"}
+
+
+def test_what_comes_back_over_loopback_was_translated_on_its_way_out_or_not_at_all():
+    text = as_dump("nat -A PREROUTING -p udp -j DNAT --to :54; -A INPUT -p udp --dport 54 -j DROP")
+    with Kernel("INPUT") as kernel:
+        kernel.run("iptables-restore", input=text)
+        own = kernel.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        own.bind(("127.0.0.1", 53))
+        own.sendto(b"probe", own.getsockname())
+        assert own.recv(9, socket.MSG_DONTWAIT) == b"probe"
+    assert outcomes(read(text), "INPUT", in_iface="lo", protocol="udp", dst_port=53) == {"delivered"}

@@ -65,6 +65,8 @@ TRAPS = [
     matching("-p icmp --icmp-type 255", {"icmp_type": 13}, True),
     matching("-p icmp ! --icmp-type 8", UDP, False),
     matching("-p tcp --dport 026", {"dst_port": 22}, True),
+    matching("-p udp --dport 90:80", UDP | {"dst_port": 85}, False),
+    matching("-p udp ! --dport 90:80", UDP | {"dst_port": 85}, True),
     matching("-s 10/8", {"src_ip": "10.1.2.3"}, True),
     matching("-s 10.0.0.12/255.0.0.255", {"src_ip": "10.7.7.12"}, True),
     matching("-m set --match-set nets src", {"src_ip": "10.0.1.1"}, False),
@@ -79,3 +81,15 @@ def test_trap(rules, packet, expected):
 
 def test_no_interface_is_outside_the_bare_wildcard():
     assert outcomes(read("-A FORWARD ! -i + -j DROP"), in_iface="eth0") == {PASSES}
+
+
+def test_destination_nat_leaves_alone_what_comes_back_over_loopback():
+    rules = read(as_dump(DNAT + "-A INPUT -p tcp --dport 80 -j DROP"))
+    assert [outcomes(rules, "INPUT", in_iface=port, dst_port=8080) for port in ("lo", "eth0")] == [{PASSES}, {STOPS}]
+
+
+def test_an_old_listing_has_no_space_before_flags():
+    rules = read("""Chain FORWARD (policy ACCEPT 0 packets, 0 bytes)
+        pkts bytes target prot opt in out source destination
+        0 0 DROP tcp -- * * 0.0.0.0/0 0.0.0.0/0 tcp dpts:22:23flags: 0x17/0x02""")
+    assert [outcomes(rules, dst_port=23, tcp_flags=flags) for flags in ("syn", "ack")] == [{STOPS}, {PASSES}]

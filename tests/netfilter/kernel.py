@@ -18,7 +18,7 @@ import pytest
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.evaluate import judge
 from ppl_compiler.model.packets import read_packet, show_packet
-from ppl_compiler.model.values import port_name
+from ppl_compiler.model.values import port_name, show_address
 
 LINKS = ("eth0", "eth1")
 NETWORKS = {4: ("10.0.{}.{}", "172.16.{}.{}"), 6: ("2001:db8:{}::{}", "fd00:{}::{}")}
@@ -28,7 +28,13 @@ _MARKER = b"probe"
 
 
 class Kernel:
-    """A packet that enters by one of `LINKS` is forwarded out of the other, whatever its destination."""
+    """Whatever its destination, a packet takes one way.
+
+    FORWARD: in by one of `LINKS` and out of the other. INPUT: in by one, to the router itself. OUTPUT: from it.
+    """
+
+    def __init__(self, way="FORWARD"):
+        self.way = way
 
     def __enter__(self):
         if os.geteuid() != 0 or not all(map(shutil.which, ("ip", "iptables-restore", "nft"))):
@@ -42,11 +48,21 @@ class Kernel:
                 stack.callback(subprocess.run, ["ip", "netns", "delete", name])
             self._wire()
             self._links = {link: stack.enter_context(_inside(self.outside, _tap, link)) for link in LINKS}
-            self._conntrack = stack.enter_context(
-                _inside(self.router, socket.socket, socket.AF_NETLINK, socket.SOCK_RAW, 12)
-            )
             self._cleanup = stack.pop_all()
+        self._conntrack = self.socket(socket.AF_NETLINK, socket.SOCK_RAW, 12)
+        self._raw = {
+            (version, protocol): self.socket(family, socket.SOCK_RAW, protocol)
+            for version, family in ((4, socket.AF_INET), (6, socket.AF_INET6))
+            for protocol in {"INPUT": (*_CHECKSUM_AT, 99), "OUTPUT": (socket.IPPROTO_RAW,)}.get(self.way, ())
+        }
+        for (version, _), raw in self._raw.items():
+            for option in (socket.IPV6_RECVPKTINFO, socket.IPV6_RECVTCLASS) if version == 6 else ():
+                raw.setsockopt(socket.IPPROTO_IPV6, option, 1)
         return self
+
+    def socket(self, *arguments):
+        """One of the router's own."""
+        return self._cleanup.enter_context(_inside(self.router, socket.socket, *arguments))
 
     def __exit__(self, *_):
         self._cleanup.close()
@@ -63,6 +79,7 @@ class Kernel:
         settings = {"ipv4/ip_forward": 1, "ipv6/conf/all/forwarding": 1, "ipv6/conf/default/accept_dad": 0}
         settings |= {"ipv4/conf/all/rp_filter": 0, "ipv4/conf/default/rp_filter": 0}
         self.run("sh", "-ec", ";".join(f"echo {value} > /proc/sys/net/{name}" for name, value in settings.items()))
+        self.run("ip", "link", "set", "lo", "up")
         for side, link in enumerate(LINKS):
             near, far = _mac(side, 1).hex(":"), _mac(side, 2).hex(":")
             far_end = "peer", link, "address", far, "netns", self.outside
@@ -72,29 +89,55 @@ class Kernel:
                 ("-4", f"192.168.{side}.1/24", f"192.168.{side}.2"),
                 ("-6", f"fdff:{side}::1/64", f"fdff:{side}::2"),
             ):
+                route = "local default dev lo" if self.way == "INPUT" else f"default via {peer} dev {link}"
                 steps = (
                     f"address add {own} dev {link}",
                     f"neighbour add {peer} lladdr {far} dev {link}",
-                    f"route add default via {peer} dev {link} table {10 + side}",
-                    f"rule add iif {LINKS[1 - side]} table {10 + side}",
+                    f"route add {route} table {10 + side}",
+                    f"rule add {f'oif {link}' if self.way == 'OUTPUT' else f'iif {LINKS[1 - side]}'} table {10 + side}",
                 )
                 self.run("ip", flag, "-batch", "-", input="\n".join(steps) + "\n")
 
     def send(self, packet, keep_connections=False):
-        """The packet as it leaves the other link, or None. Unless told otherwise, conntrack first forgets all."""
+        """The packet as it is at the end of its way, or None. Unless told otherwise, conntrack first forgets all."""
         if not keep_connections:
             self._conntrack.send(struct.pack("=IHHIIBBH", 20, 0x102, 1, 0, 0, 0, 0, 0))  # ctnetlink: delete all
         self._sent += 1
-        side, marker = LINKS.index(port_name(packet[f.IN_PORT])), _MARKER + self._sent.to_bytes(5)
-        ethernet = _mac(side, 1) + _mac(side, 2) + packet[f.ETH_TYPE].to_bytes(2)
-        self._links[LINKS[side]].send(ethernet + _datagram(packet, marker))
-        left = None
-        for link, tap in self._links.items():  # a veth pair hands a frame on before `send` returns
+        marker, version = _MARKER + self._sent.to_bytes(5), 4 if packet[f.ETH_TYPE] == f.IPV4 else 6
+        datagram = _datagram(packet, marker)
+        if self.way == "OUTPUT":
+            raw, destination = self._raw[version, socket.IPPROTO_RAW], f.FAMILIES[version].dst
+            raw.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, port_name(packet[f.OUT_PORT]).encode())
+            with suppress(PermissionError):  # which is how a sender learns of a drop
+                raw.sendto(datagram, (show_address(packet[destination], destination.width), 0))
+        else:
+            side = LINKS.index(port_name(packet[f.IN_PORT]))
+            self._links[LINKS[side]].send(_mac(side, 1) + _mac(side, 2) + packet[f.ETH_TYPE].to_bytes(2) + datagram)
+        # A veth pair hands a frame on before `send` returns.
+        arrived = self._received() if self.way == "INPUT" else self._left_by(port_name(packet[f.OUT_PORT]))
+        own = [each for each in arrived if each.endswith(marker) and len(each) == len(datagram)]
+        return {**packet, **_header(own[0])} if own else None
+
+    def _left_by(self, exit):
+        for link, tap in self._links.items():
             with suppress(BlockingIOError):
                 while frame := tap.recv(2048):
-                    if link != LINKS[side] and frame.endswith(marker) and len(frame) == 14 + _length(packet):
-                        left = {**packet, **_header(frame[14:])}
-        return left
+                    if link == exit:
+                        yield frame[14:]
+
+    def _received(self):
+        """A raw socket gets a copy of all that passes the input hook. For IPv6, the header comes in parts."""
+        for (version, protocol), raw in self._raw.items():
+            with suppress(BlockingIOError):
+                while True:
+                    data, parts, _, sender = raw.recvmsg(2048, 256, socket.MSG_DONTWAIT)
+                    if version == 6:
+                        parts = {kind: value for _, kind, value in parts}
+                        start = 6 << 28 | struct.unpack("i", parts[socket.IPV6_TCLASS])[0] << 20
+                        source = socket.inet_pton(socket.AF_INET6, sender[0].partition("%")[0])
+                        addresses = source + parts[socket.IPV6_PKTINFO][:16]
+                        data = struct.pack("!IHBB", start, len(data), protocol, 0) + addresses + data
+                    yield data
 
 
 def _inside(namespace, function, *arguments):
@@ -199,8 +242,9 @@ def random_packet(rng, version=4):
 
 def assert_agrees(kernel, rules, packets):
     """The model gives each packet the kernel's verdict and header, and no other verdict. Returns the verdicts."""
-    program, verdicts = rules.entries["FORWARD"].program, []
+    program, verdicts = rules.entries[kernel.way].program, []
     for packet in packets:
+        packet = packet | {"INPUT": {f.OUT_PORT: 0}, "OUTPUT": {f.IN_PORT: 0}}.get(kernel.way, {})
         left = kernel.send(packet)
         exits = judge(program, packet, {var: [value] for var, value in (left or {}).items()})
         story = f"{show_packet(packet)} left as {left and show_packet(left)}, but the model says "

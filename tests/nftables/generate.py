@@ -85,7 +85,7 @@ def _rules(rng, family, targets, most):
         yield f"{_matches(rng, version, family)} {rng.choice((verdict(), verdict(), verdict(), vmap, 'counter'))}"
 
 
-def _table(rng, family, name):
+def _table(rng, family, name, hooks):
     lines = [f"table {family} {name} {{", "set ports { type inet_service; flags interval; elements = { 22, 80-443 } }"]
     for version in (4, 6):
         hosts = _some(rng, lambda version=version: random_address(rng, version))
@@ -93,7 +93,7 @@ def _table(rng, family, name):
     users = [f"{name}_{letter}" for letter in "abc"]
     for index, user in enumerate(users):
         lines += [f"chain {user} {{", *_rules(rng, family, users[index + 1 :], 6), "}"]
-    for index, hook in enumerate(("forward", rng.choice(("prerouting", "forward", "postrouting")))):
+    for index, hook in enumerate((hooks[1], rng.choice(hooks))):
         policy = rng.choice(("accept", "accept", "accept", "accept", "drop"))
         priority = rng.choice((-150, -10, 10)) + index + 2 * int(name[1:])
         head = f"type filter hook {hook} priority {priority}; policy {policy};"
@@ -101,10 +101,11 @@ def _table(rng, family, name):
     return [*lines, "}"]
 
 
-def random_rules(rng):
-    lines = ["flush ruleset", *_table(rng, "inet", "t0")]
+def random_rules(rng, way="FORWARD"):
+    hooks = "output" if way == "OUTPUT" else "prerouting", way.lower(), "input" if way == "INPUT" else "postrouting"
+    lines = ["flush ruleset", *_table(rng, "inet", "t0", hooks)]
     if rng.random() < 0.5:
-        lines += _table(rng, rng.choice(("ip", "ip6")), "t1")
+        lines += _table(rng, rng.choice(("ip", "ip6")), "t1", hooks)
     target = random_address(rng)
     translations = (
         f"tcp dport {rng.choice(PORTS)} dnat ip to {target}:80",
@@ -113,11 +114,11 @@ def random_rules(rng):
     )
     lines += [
         "table inet nat {",
-        f"chain raw {{ type filter hook prerouting priority raw\nudp sport {rng.choice(PORTS)} notrack\n}}",
-        "chain in { type nat hook prerouting priority dstnat",
+        f"chain raw {{ type filter hook {hooks[0]} priority raw\nudp sport {rng.choice(PORTS)} notrack\n}}",
+        f"chain in {{ type nat hook {hooks[0]} priority -100",
         *rng.sample(translations, rng.randint(0, 2)),
         "}",
-        f"chain out {{ type nat hook postrouting priority srcnat\nip saddr {target} snat ip to 192.0.2.1\n}}",
+        f"chain out {{ type nat hook {hooks[2]} priority 100\nip saddr {target} snat ip to 192.0.2.1\n}}",
         "}",
     ]
     return "\n".join(lines) + "\n"

@@ -35,6 +35,18 @@ def test_the_model_agrees_with_the_kernel(kernel):
     assert 0.2 < sum(verdicts) / len(verdicts) < 0.8
 
 
+@pytest.mark.parametrize("way", ["INPUT", "OUTPUT"])
+def test_the_hosts_own_traffic_agrees_with_the_kernel(way):
+    verdicts = []
+    with Kernel(way) as kernel:
+        for seed in range(12):
+            rng = random.Random(seed)
+            text = random_rules(rng, way)
+            kernel.run("nft", "-f", "-", input=text)
+            verdicts += assert_agrees(kernel, read(text), packets(rng, PACKETS))
+    assert 0.2 < sum(verdicts) / len(verdicts) < 0.8
+
+
 @pytest.mark.parametrize("options", ["-a", "-n", "-j", "-jn"])
 def test_listings_agree_with_the_kernel(kernel, options):
     for seed in range(100, 112):

@@ -162,3 +162,32 @@ def test_what_nft_refuses_is_an_error_with_its_place(rule, column, words):
     with pytest.raises(BadInput, match=words) as error:
         read(chain(rule))
     assert [(problem.span.line, problem.span.column) for problem in error.value.problems] == [(4, column)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "packet", "expected"),
+    [
+        ("meta mark set jhash ip saddr . tcp sport mod 2 drop", "protocol=udp", "delivered"),
+        ("jhash ip saddr . tcp sport mod 1 vmap { 0 : drop }", "protocol=udp", "delivered"),
+        ("flow add @fast drop", "", "delivered|dropped"),
+        ("ip6 nexthdr icmpv6 drop; icmpv6 type mld-listener-query accept", f"{V6} icmp_type=130", "delivered|dropped"),
+        ("ip6 nexthdr != 58 drop; icmpv6 type mld-listener-query accept", f"{V6} icmp_type=130", "delivered|dropped"),
+        ("ip6 nexthdr icmpv6 drop; icmpv6 type mld-listener-query accept", f"{V6} icmp_type=128", "dropped"),
+        ("iifname & 0xff == 0x65 drop", "in_iface=eth0", "delivered|dropped"),
+        ("meta priority set ip dscp map @classes drop", "dscp=46", "dropped"),
+        ("jump ~excl0", "", "dropped"),
+        ("tcp dport vmap { 22 : goto %a, 80 : jump ~excl0 }", "dst_port=80", "dropped"),
+    ],
+)
+def test_fine_print(rule, packet, expected):
+    more = "map classes { type dscp : classid; elements = { ef : 1:11 } }; chain ~excl0 { drop; }; chain %a { }"
+    assert fate(chain(rule, more), packet) == expected
+
+
+def test_a_script_cannot_name_a_chain_as_a_listing_can():
+    with pytest.raises(BadInput, match="a~b is not a name that nft reads"):
+        read("add table ip t\nadd chain ip t a~b")
+
+
+def test_the_hosts_own_packets_have_no_ethernet_header():
+    assert fate(chain("ether saddr != 02:00:00:00:00:aa drop", hook="output"), entry="OUTPUT") == "delivered"

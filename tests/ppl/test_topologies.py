@@ -92,3 +92,20 @@ def test_every_shared_mininet_file_is_read(shared):
         3,
         6,
     ]
+
+
+def test_graphml_applies_a_keys_default_and_holds_one_graph():
+    key = '<key id="k" for="edge" attr.name="bw" attr.type="double"><default>10</default></key>'
+    graph = '<graph><node id="a"/><node id="b"/><edge source="a" target="b"/></graph>'
+    text = f'<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{key}{graph}</graphml>'
+    assert [link.bandwidth for link in read(text).links] == [10**7]
+    with pytest.raises(BadInput, match="several graphs"):
+        read(text.replace(graph, graph * 2))
+
+
+def test_a_grids_nodes_are_named_by_their_coordinates():
+    assert wires(read(nx.node_link_data(nx.grid_2d_graph(1, 2), edges="links"))) == [["0_0", "0_1"]]
+
+
+def test_no_break_spaces_are_spaces():
+    assert list(read('graph [ node [ id 1 label "New York" ] ]'.replace(" ", "\xa0")).nodes) == ["New York"]

@@ -241,3 +241,12 @@ def test_objects_without_a_list_are_no_error():
     assert [remark.reason for remark in cisco("object network A\n host 10.0.0.1").remarks] == [
         "there is no IP access list here"
     ]
+
+
+def test_an_asas_icmp_command_ends_a_group():
+    rules = read(
+        "object-group service s tcp\nport-object eq 80\nicmp permit any 3 outside\naccess-list commit\n"
+        "access-list a extended permit tcp any any object-group s",
+        "cisco",
+    )
+    assert [verdict(rules, dst_port=port) for port in (80, 81)] == [True, False]

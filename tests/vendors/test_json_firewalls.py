@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from ppl_compiler import trace
-from ppl_compiler.model.source import BadInput
+from ppl_compiler import readers, trace
+from ppl_compiler.model.source import BadInput, Source
 from tests.fuzz.mutation import SAMPLES
 from tests.vendors.reading import read, verdict
 
@@ -41,11 +41,42 @@ def test_bad_entries_are_reported_together():
 def test_a_security_group_is_a_stateful_set():
     permission = {"IpProtocol": "tcp", "FromPort": 80, "ToPort": 80, "Ipv6Ranges": [{"CidrIpv6": "::/0"}]}
     permission["UserIdGroupPairs"] = [{"GroupId": "sg-2"}]
-    rules = dumped({"SecurityGroups": [{"GroupId": "sg-1", "IpPermissions": [permission]}], "NextToken": "x"}, "aws")
+    group = {"GroupId": "sg-1", "IpPermissions": [permission], "IpPermissionsEgress": []}
+    rules = dumped({"SecurityGroups": [group], "NextToken": "x"}, "aws")
     assert rules.tables[0].kind == "set"
     assert [verdict(rules, src_ip="2001:db8::1"), verdict(rules), verdict(rules, dst_port=81)] == [True, None, False]
     assert verdict(rules, "sg-1-egress", state="established")
     assert [remark.subject.id for remark in rules.remarks] == ["NextToken", "sg-1-ingress:2"]
+
+
+def test_icmpv6_for_an_ipv4_block_is_of_every_type():
+    entry = {"RuleNumber": 1, "RuleAction": "allow", "Protocol": "58", "IcmpTypeCode": {"Type": 128, "Code": 0}}
+    assert verdict(network_acl(entry), protocol=58, src_ip="10.0.0.1")
+
+
+@pytest.mark.parametrize("order", ["group rule", "rule group", "rule rule", "page group"])
+def test_outputs_that_repeat_or_continue_each_other_give_each_rule_once(order):
+    ssh = {"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22}
+    group = {"GroupId": "sg", "IpPermissions": [ssh | {"IpRanges": [{"CidrIp": "10.0.0.0/8"}]}]}
+    rule = ssh | {"GroupId": "sg", "SecurityGroupRuleId": "sgr", "IsEgress": False, "CidrIpv4": "10.0.0.0/8"}
+    outputs = {
+        "group": {"SecurityGroups": [group | {"IpPermissionsEgress": []}]},
+        "rule": {"SecurityGroupRules": [rule]},
+        "page": {"SecurityGroups": [], "NextToken": "x"},
+    }
+    rules = read("\n".join(json.dumps(outputs[name]) for name in order.split()), "aws")
+    assert ([len(table.rules) for table in rules.tables], rules.remarks) == ([1, 0], [])
+
+
+def test_a_direction_that_the_output_leaves_out_is_unknown():
+    rules = dumped([{"GroupId": "sg", "IpPermissions": []}], "aws")
+    assert [verdict(rules, name) for name in rules.lists] == [False, None]
+    assert [remark.subject.id for remark in rules.remarks] == ["sg-egress"]
+
+
+def test_instances_are_not_taken_for_their_groups():
+    with pytest.raises(BadInput, match="there is no network ACL or security group here"):
+        readers.read(Source("t", '{"Reservations": [{"Instances": [{"SecurityGroups": []}]}]}'), "aws")
 
 
 def listed(ruleid, priority, action, **given):

@@ -134,3 +134,8 @@ def test_a_dscp_may_have_the_users_own_name():
         "juniper",
     )
     assert [verdict(rules, dscp=value) for value in (3, 4)] == [True, False]
+
+
+def test_a_configuration_may_have_policers_and_no_filter():
+    rules = read("firewall {\npolicer slow { then discard; }\n}", "juniper")
+    assert [remark.reason for remark in rules.remarks] == ["there is no firewall filter here"]

@@ -5,6 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from ppl_compiler.model import fields as f
+from ppl_compiler.model.actions import unknown
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span
 from ppl_compiler.model.tables import Attachment, Rule, RuleSet, Table
@@ -18,19 +19,29 @@ FIRST_BUILT_IN_RULE = 32767
 _WAYS = {False: "ingress", True: "egress"}
 _PEER_SIDE = {False: SOURCE, True: DESTINATION}
 _COLLECTIONS = "NetworkAcls", "SecurityGroups", "SecurityGroupRules"
+_RESOURCE_KEYS = "NetworkAclId", "Entries", "IsEgress", "GroupId", "IpPermissions"
+_PERMISSIONS = {False: "IpPermissions", True: "IpPermissionsEgress"}
 _PEER_LISTS = "IpRanges", "Ipv6Ranges", "UserIdGroupPairs", "PrefixListIds"
 _CIDR_KEYS = "CidrBlock", "Ipv6CidrBlock", "CidrIp", "CidrIpv6", "CidrIpv4"
+_NOT_SHOWN = "the output leaves out the group's rules for this direction"
+_LEFT_OUT = (unknown(_NOT_SHOWN),)
 
 
 def read(source: Source, context: Context) -> RuleSet:
     rules = RuleSet(context.name, "firewall", "aws", source, [])
-    reader = _Reader()
-    jsontext.each([item for value in jsontext.load_all(source) for item in _resources(value, rules)], reader.resource)
+    reader, last_pages = _Reader(), dict[str, Object]()
+    jsontext.each(list(_resources(jsontext.load_all(source), last_pages)), reader.resource)
     if not reader.tables:
         hint = "give the output of aws ec2 describe-network-acls or describe-security-groups, as JSON"
         raise BadInput(Problem(Span(source, source.first_line), "there is no network ACL or security group here", hint))
     rules.tables += reader.tables.values()
+    for page in last_pages.values():
+        if page.get("NextToken"):
+            reason = "the output is cut short: more pages follow"
+            rules.remarks.append(Unchecked(Subject("NextToken", page.place("NextToken")), reason))
     for table in rules.tables:
+        if table.default is _LEFT_OUT and table.span:
+            rules.remarks.append(Unchecked(Subject(table.name, table.span), _NOT_SHOWN))
         stage = filters.stage(table)
         rules.lists[table.name] = filters.for_new_connections(stage) if table.kind == "set" else stage
     if len(rules.lists) == len(_WAYS):  # which of several applies to a host, the file does not say
@@ -40,17 +51,18 @@ def read(source: Source, context: Context) -> RuleSet:
     return rules
 
 
-def _resources(value: Any, rules: RuleSet) -> Iterator[Object]:
+def _resources(value: Any, last_pages: dict[str, Object]) -> Iterator[Object]:
     """They may be in their collection, or in the bare lists that --query leaves."""
     if isinstance(value, list):
         for item in value:
-            yield from _resources(item, rules)
+            yield from _resources(item, last_pages)
     elif isinstance(value, Object):
-        if value.get("NextToken"):
-            reason = "the output is cut short: more pages follow"
-            rules.remarks.append(Unchecked(Subject("NextToken", value.place("NextToken")), reason))
-        keys = [key for key in _COLLECTIONS if key in value]
-        yield from [item for key in keys for item in value.objects(key)] if keys else [value]
+        for key in _COLLECTIONS:
+            if key in value:
+                last_pages[key] = value
+                yield from value.objects(key)
+        if not value.keys().isdisjoint(_RESOURCE_KEYS):
+            yield value
 
 
 class _Reader:
@@ -58,15 +70,15 @@ class _Reader:
         self.tables: dict[str, Table] = {}
         self.prefixes = {egress: cache(partial(filters.prefix_match, side)) for egress, side in _PEER_SIDE.items()}
         self.service = cache(_service)
+        self.described: set[Table] = set()
+        """The lists that a group gives in full. A listing of single rules only repeats them."""
+        self.rule_ids: set[str] = set()
 
     def resource(self, item: Object) -> None:
         if "NetworkAclId" in item or "Entries" in item:
             self.network_acl(item)
         elif "IsEgress" in item:
-            egress = item.take("IsEgress", bool)
-            table = self.group_tables(item)[egress]
-            match = all_of(self.peer(item, egress), self.permission(item))
-            table.rules.append(Rule(item.take("SecurityGroupRuleId", str), match, PERMIT, item.span))
+            self.group_rule(item)
         else:
             self.security_group(item)
 
@@ -86,6 +98,8 @@ class _Reader:
             limits, keys = entry.take("IcmpTypeCode", Object, None), ("Type", "Code")
         else:
             limits, keys = entry.take("PortRange", Object, None), ("From", "To")
+        if protocol == f.ICMPV6 and entry.get("CidrBlock"):  # AWS then takes every type and code
+            limits = None
         service = self.service(protocol, *([limits.take(key, int, -1) for key in keys] if limits else (-1, -1)))
         match, actions = all_of(self.peer(entry, egress), service), entry.parse("RuleAction", filters.verdict)
         rule = Rule(f"{name}-{_WAYS[egress]}:{number}", match, actions, entry.span, 0, number >= FIRST_BUILT_IN_RULE)
@@ -98,6 +112,14 @@ class _Reader:
                 self.tables[name] = Table(name, "set", DENY, item.span._replace(last_line=0))
         return {egress: self.tables[name] for egress, name in names.items()}
 
+    def group_rule(self, item: Object) -> None:
+        egress, name = item.take("IsEgress", bool), item.take("SecurityGroupRuleId", str)
+        table, match = self.group_tables(item)[egress], all_of(self.peer(item, egress), self.permission(item))
+        if table not in self.described and name not in self.rule_ids:
+            self.rule_ids.add(name)
+            table.default = DENY
+            table.rules.append(Rule(name, match, PERMIT, item.span))
+
     def security_group(self, group: Object) -> None:
         """A permission is one rule for each of its peers, as the console shows it."""
 
@@ -107,7 +129,11 @@ class _Reader:
             return [(all_of(self.peer(peer, egress), service), peer.span) for peer in found]
 
         for egress, table in self.group_tables(group).items():
-            permissions = group.objects("IpPermissionsEgress", []) if egress else group.objects("IpPermissions")
+            if group.get(_PERMISSIONS[egress]) is None and group.get(_PERMISSIONS[not egress]) is not None:  # --query
+                table.default = table.default if table.rules or table in self.described else _LEFT_OUT
+                continue
+            self.described.add(table)
+            permissions, table.default = group.objects(_PERMISSIONS[egress]), DENY
             found = [peer for each in jsontext.each(permissions, partial(peers, egress)) for peer in each]
             table.rules = [Rule(f"{table.name}:{n}", match, PERMIT, span) for n, (match, span) in enumerate(found, 1)]
 
@@ -119,7 +145,7 @@ class _Reader:
         for key in _CIDR_KEYS:
             if item.get(key):
                 return item.parse(key, self.prefixes[egress])
-        if "PrefixListId" in item:
+        if item.get("PrefixListId"):
             return Maybe(f"the content of prefix list {item.take('PrefixListId', str)}")
         group = item.take("ReferencedGroupInfo", Object, item)
         if name := group.get("GroupId") or group.get("GroupName"):

@@ -100,7 +100,7 @@ _OTHER_LIST = _pattern(
     r"|access-list(?= \S+ (?:line \d+ )?(?:ethertype|webtype))) (?:extended )?(\S+)"
 )
 _LIST_SETTING = _pattern(
-    r"access-list (?:dynamic-extended|compiled|alert-interval|deny-flow-max|cached|mode|rate-limit|hardware)"
+    r"access-list (?:dynamic-extended|compiled|alert-interval|deny-flow-max|cached|mode|commit|rate-limit|hardware)"
 )
 _LIST_OPTION = _pattern(r"(?:no )?(?:statistics|ignore routable|description|counters|hardware|extension-header|exit)")
 _BAD_ENTRY = _pattern(r"(?:\d+ )?\S+ (?:ip|ipv6|tcp|udp|icmp) (?:any|host|\d+\.)")
@@ -111,7 +111,8 @@ _GROUP = _pattern(
 _MEMBER = _pattern(
     r"(?:\d+ (?=[a-z]|\d+[.:]))?(?:(?:network|port|service|protocol|icmp)-object |subnet |service |host-info )?"
 )
-_NOT_A_MEMBER = _pattern(r"(?:description|nat|exit)\b")
+_NOT_A_MEMBER = _pattern(r"(?:description|nat)\b")
+_AFTER_A_GROUP = _pattern(r"exit\b|icmp (?:permit|deny|unreachable rate-limit) ")
 _NAMED_MEMBER = _pattern(r"(?:\w+-object|subnet|host|range|fqdn|service (?:tcp|udp|icmp6?|\d+)) ")
 _INTERFACE = _pattern(r"interface (\S+(?: \d\S*)?)")
 _ADDRESS = _pattern(r"ip(?:v[46])? address (?=[\da-f]*[.:])")
@@ -306,6 +307,8 @@ class Outline:
     def _member(self, group: Group, number: int, line: str, indented: bool) -> bool:
         if _NOT_A_MEMBER(line):
             return True
+        if _AFTER_A_GROUP(line):
+            return False
         if not (indented or _NAMED_MEMBER(line) or re.match(r"\s*(?:\d|(?:tcp|udp|tcp-udp|icmp|eq)\s)", line)):
             return False
         line = re.sub(r"group-object(?=\s)", "object-group", line, count=1)

@@ -58,7 +58,7 @@ def _comparison(found: _Found) -> str:
 
 
 _PHRASES: list[tuple[str, Callable[[_Found], str]]] = [
-    (r"(tcp|udp|sctp)(?: spts?:(\S+))?(?: dpts?:(\S+))?(?: flags: ?(!?) ?(\w[\w,]*)/([\w,]+))?", _transport),
+    (r"(tcp|udp|sctp)(?: spts?:(\S+?))?(?: dpts?:(\S+?))?(?: ?flags: ?(!?) ?(\w[\w,]*)/([\w,]+))?", _transport),
     (r"multiport ((?:[sd]?ports) +!? ?\S+)", lambda f: " -m multiport" + _option(*("--" + f[1]).split(None, 1))),
     (r"((?:! )?state \S+)", _pairs("state")),
     (r"((?:! )?ct(?:state|proto|dir|orig\w+) \S+(?: (?:! )?ct(?:proto|dir|orig\w+) \S+)*)", _pairs("conntrack")),

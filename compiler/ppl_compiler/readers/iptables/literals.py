@@ -70,12 +70,12 @@ def port(text: str) -> int:
     return SERVICES[text]
 
 
-def port_range(text: str, separator: str = ":") -> Range:
+def port_range(text: str, separator: str = ":", may_be_empty: bool = False) -> Range:
     low, ranged, high = text.partition(separator)
     if not ranged or text in SERVICES:
         return (single := port(text)), single
     first, last = port(low) if low else 0, port(high) if high else 65535
-    if first > last:
+    if first > last and not may_be_empty:
         raise BadValue(f"the port range {text} runs backwards", f"write {high}{separator}{low}")
     return first, last
 

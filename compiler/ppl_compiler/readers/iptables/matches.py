@@ -73,13 +73,13 @@ def basic_options(version: int) -> Options:
 
 def extensions(version: int, in_set: Callable[[str], Formula]) -> dict[str, Options]:
     family = f.FAMILIES[version]
-    ports = {
-        "sport source-port": Option(partial(_port, f.SRC_PORT)),
-        "dport destination-port": Option(partial(_port, f.DST_PORT)),
-    }
+    sides = {"sport source-port": f.SRC_PORT, "dport destination-port": f.DST_PORT}
+    ports = {names: Option(partial(_port, var)) for names, var in sides.items()}
     ttl = "ttl" if version == 4 else "hl"
     table: dict[str, dict[str, Option]] = {
-        **dict.fromkeys(("udp", "sctp", "dccp", "udplite"), ports),
+        **dict.fromkeys(("sctp", "dccp", "udplite"), ports),
+        # iptables loads and saves a UDP range that runs backwards. No packet is in it.
+        "udp": {names: Option(partial(_port, var, may_be_empty=True)) for names, var in sides.items()},
         "tcp": ports | {"syn": Option(lambda _: _flags("FIN,SYN,RST,ACK SYN"), 0), "tcp-flags": Option(_flags, 2)},
         "multiport": {
             "sports source-ports": Option(partial(_ports, (f.SRC_PORT,))),
@@ -130,12 +130,12 @@ def extensions(version: int, in_set: Callable[[str], Formula]) -> dict[str, Opti
     return {name: _named(options) for name, options in table.items()}
 
 
-def _port(var: Var, text: str) -> Formula:
+def _port(var: Var, text: str, may_be_empty: bool = False) -> Formula:
     if text[:1].isdigit() and "-" in text:
         raise BadValue(f"{text} is not a port", f"write a range as {text.replace('-', ':')}")
     if "," in text:
         raise BadValue(f"{text} is not one port or range", "a list needs -m multiport with --sports or --dports")
-    return between(var, *literals.port_range(text))
+    return between(var, *literals.port_range(text, may_be_empty=may_be_empty))
 
 
 def _ports(fields: tuple[Var, ...], text: str) -> Formula:

@@ -61,7 +61,8 @@ def prefix(text: str) -> Prefix:
     host_bits = filters.HOST_BITS.get(length)
     if host_bits is not None and (block := filters.ipv4_block(SOURCE, address, host_bits)):
         return Addresses(4, block.ranges[0][0], f.SRC_IP.top ^ host_bits)
-    return parse_addresses(text if ":" in text else address + ".0" * (3 - address.count(".")) + slash + length)
+    unsaid = 3 - address.count(".") if address.replace(".", "").isdecimal() else 0
+    return parse_addresses(address + ".0" * unsaid + slash + length)
 
 
 class Conditions:

@@ -147,8 +147,11 @@ class _Reader:
         if self.problems:
             raise BadInput(*sorted(self.problems, key=lambda p: p.span.line if p.span else 0)[:MAX_PROBLEMS])
         if not self.tables and not rules.remarks:
-            hint = "give the output of `show configuration firewall`"
-            raise BadInput(Problem(Span(self.source, self.source.first_line), "there is no firewall filter here", hint))
+            line, message = self.source.first_line, "there is no firewall filter here"
+            if "policer " not in self.source.text:  # interfaces can use those without a filter
+                hint = "give the output of `show configuration firewall`"
+                raise BadInput(Problem(Span(self.source, line), message, hint))
+            self.note(rules.name, line, message)
         self.attach()
         for (name, version), table in self.tables.items():
             rules.lists[name] = rules.lists.get(name, ()) + self.program([table], version)

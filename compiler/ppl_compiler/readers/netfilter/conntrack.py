@@ -39,9 +39,9 @@ def was_translated(side: Side) -> Formula:
     return any_of(now, earlier if side == "src" else all_of(equals(HISTORY_KNOWN, 0), earlier))
 
 
-def remember_original(read: set[Var]) -> Program:
+def remember_original(read: set[Var], opens: Formula) -> Program:
     copies = tuple(Copy(var, copy) for var, copy in ORIGINAL.items() if copy in read)
-    return (If(equals(f.STATE, f.NEW), (Set(HISTORY_KNOWN, 1), *copies)),) if HISTORY_KNOWN in read else ()
+    return (If(opens, (Set(HISTORY_KNOWN, 1), *copies)),) if HISTORY_KNOWN in read else ()
 
 
 def translate(side: Side, version: int, addresses: Range | None, ports: Range | None = None) -> Program:

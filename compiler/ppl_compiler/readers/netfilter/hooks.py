@@ -18,6 +18,9 @@ _REASSEMBLY, _TRACKING = -400, -200
 _ENTRY_HOOKS = ("prerouting", "output")
 _DOCKER_ISOLATION = "DOCKER-ISOLATION-STAGE-2"
 _CONNECTION = {f.STATE, f.REPLY, f.CT_MARK}
+_IS_NEW = equals(f.STATE, f.NEW)
+OWN_PACKET = Var("sent by the host", 1)
+"""Such a packet has no Ethernet header yet."""
 
 
 class BaseChain(NamedTuple):
@@ -96,11 +99,13 @@ class _Assembly:
         bases = [base for base in self.bases if base.hook == hook]
         if hook not in _ENTRY_HOOKS:
             return self.stages(bases)
+        opens = all_of(_IS_NEW, _first_seen(hook))
         program = (
+            *((Set(OWN_PACKET, 1),) if hook == "output" and OWN_PACKET in self.survey.read else ()),
             *self.untracked([base for base in bases if base.place[0] <= _REASSEMBLY], hook),
             *self.reassembly(),
             *self.untracked([base for base in bases if _REASSEMBLY < base.place[0] <= _TRACKING], hook),
-            *(conntrack.remember_original(self.survey.read) if any(base.nat for base in self.bases) else ()),
+            *(conntrack.remember_original(self.survey.read, opens) if any(base.nat for base in self.bases) else ()),
             *self.stages([base for base in bases if base.place[0] > _TRACKING]),
         )
         if self.translates:
@@ -116,13 +121,12 @@ class _Assembly:
         return (If(negate(f.IS_WHOLE), (Assume("its other fragments arrive too"), Set(f.FRAGMENT, f.WHOLE))),)
 
     def untracked(self, bases: list[BaseChain], hook: Hook) -> Program:
-        """Before tracking every packet is INVALID, except one that comes back over the loopback interface."""
+        """Before tracking first sees it, every packet is INVALID."""
         stages = self.stages(bases)
         if f.STATE not in self.read(bases):
             return stages
         later = _saved(f.STATE)
-        fresh = negate(equals(f.IN_PORT, port_value("lo"))) if hook == "prerouting" else TRUE
-        hide = _when(fresh, (Set(f.STATE, f.INVALID),))
+        hide = _when(_first_seen(hook), (Set(f.STATE, f.INVALID),))
         return (Copy(f.STATE, later), *hide, *stages, If(equals(f.STATE, f.INVALID), (Copy(later, f.STATE),)))
 
     def stages(self, bases: list[BaseChain]) -> Program:
@@ -138,14 +142,19 @@ class _Assembly:
         """A nat chain sees only the first packet of a connection, and only until one chain translates it."""
         inward = base.hook in _ENTRY_HOOKS
         translated = equals(conntrack.TRANSLATED["dst" if inward else "src"], 1)
-        opens = equals(f.STATE, f.NEW)
+        opens = _IS_NEW
         if f.STATE in self.read([base]):
             opens = any_of(opens, all_of(equals(f.STATE, f.RELATED), Maybe("it opens a related connection")))
         later = (other for other in self.bases if other.hook not in _ENTRY_HOOKS or other.place > base.place)
         if inward and self.translates and f.DST_TYPE in self.read(later):
             elsewhere = all_of(translated, equals(conntrack.REDIRECTED, 0))
             stage += (If(elsewhere, (Pick(f.DST_TYPE, ((f.UNICAST, f.BROADCAST),)),)),)
-        return _when(opens if first else all_of(opens, negate(translated)), stage)
+        return _when(all_of(opens, _first_seen(base.hook), TRUE if first else negate(translated)), stage)
+
+
+def _first_seen(hook: Hook) -> Formula:
+    """What comes back over the loopback interface went through tracking and destination NAT on its way out."""
+    return negate(equals(f.IN_PORT, port_value("lo"))) if hook == "prerouting" else TRUE
 
 
 def _when(condition: Formula, program: Program) -> Program:

@@ -32,6 +32,7 @@ _COMMAND = re.compile(
 _POSITION = re.compile(r"(handle|position|index)\s+(\d+)\s*")
 _PLAIN_RULE = re.compile(rf"add rule ({'|'.join(FAMILIES)}) ([\w-]+) ([\w-]+) ++(?!handle|position|index)").match
 """A short cut for what big scripts are made of."""
+_ODD_CHAIN = re.compile(r"add chain \w+ \S+ ([\w./-]*[^\w\s./\"{-]\S*)").fullmatch
 _DEFINITION = re.compile(r"(define|redefine|undefine)\s+([a-zA-Z_.][\w./-]*)\s*(?:=\s*(\S.*))?")
 _VARIABLE = re.compile(r'"[^"]*"|\$([a-zA-Z_][\w./-]*)')
 _DIRECTIVES = ("define", "redefine", "undefine", "include")
@@ -135,6 +136,8 @@ class Session:
             self._define(text)
         elif not self._blocks:
             self._command(text, span)
+            if odd := _ODD_CHAIN(text):  # a listing may show one, as iptables-nft can make it
+                raise BadValue(f"{odd[1]} is not a name that nft reads", "use letters, digits and _ - . /")
         else:
             match self._blocks[-1], word:
                 case NamedSet() as named, _:

@@ -95,7 +95,9 @@ def _known_statement(kind: str, body: Any) -> str:
             return f"{kind} {_quoted(body['target'])}"
         case "counter" if isinstance(body, dict) and "map" in body:
             return f"counter name {_expression(body)}"
-        case "counter" | "log" | "flow" | "last" | "reset" | "ct helper" | "ct timeout" | "ct expectation" | "secmark":
+        case "flow":
+            return "flow add @flowtable"
+        case "counter" | "log" | "last" | "reset" | "ct helper" | "ct timeout" | "ct expectation" | "secmark":
             return "counter"
         case "vmap":
             return f"{_expression(body['key'])} vmap {_expression(body['data'])}"

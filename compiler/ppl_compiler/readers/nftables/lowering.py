@@ -16,7 +16,22 @@ from ppl_compiler.readers.nftables.matching import compare, guard_of, is_plain, 
 from ppl_compiler.readers.nftables.objects import among
 from ppl_compiler.readers.nftables.selectors import HEADERS, NotModelled
 from ppl_compiler.readers.nftables.syntax import Node, elements, is_set, parse, show
-from ppl_solvers.formula import FALSE, TRUE, And, Formula, In, Maybe, Var, all_of, conjuncts, negate
+from ppl_solvers.formula import (
+    FALSE,
+    TRUE,
+    And,
+    Formula,
+    In,
+    Maybe,
+    Var,
+    all_of,
+    any_of,
+    conjuncts,
+    equals,
+    holds,
+    negate,
+    one_of,
+)
 
 _SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "not": "!"}
 _VERDICTS: dict[str, Program] = {"accept": (ACCEPT,), "drop": (DROP,), "return": (RETURN,), "continue": ()}
@@ -32,6 +47,12 @@ _TYPES: dict[Var | None, str] = {
 }  # fmt: skip
 _VERSIONS = {"ip": 4, "ip6": 6}
 _ROOM = Maybe("room in the set that it adds to")
+_OFFLOADED = Maybe("whether the flowtable takes the connection")
+_ONLY_GUARDS = (_ROOM,), (_OFFLOADED,)
+"""They end the rule where they fail, which matters only if an action follows."""
+_NEXT_HEADER = ("field", "ip6 nexthdr")
+_IS_LISTENER = all_of(equals(f.PROTOCOL, f.ICMPV6), one_of(f.ICMP_TYPE, (130, 131, 132, 143)))
+_HOP_BY_HOP = Maybe("ip6 nexthdr of MLD, which follows a hop-by-hop header,")
 
 
 class Contents(NamedTuple):
@@ -47,7 +68,9 @@ Step: TypeAlias = tuple[tuple[Formula, ...], Program, tuple[In, ...]]
 
 
 class Lowering:
-    def __init__(self, family: str, chains: Mapping[str, Table], sets: Mapping[str, Contents]) -> None:
+    def __init__(self, family: str, chains: Mapping[str, Table], sets: Mapping[str, Contents], mld: bool) -> None:
+        """`mld` says that rules name MLD messages. Otherwise, no IPv6 packet has extension headers."""
+        self.mld = mld
         self.version, self.chains, self.sets = _VERSIONS.get(family), chains, sets
         self._steps: dict[Node, Step] = {}
         self._checked: set[tuple[In, ...]] = set()
@@ -63,7 +86,7 @@ class Lowering:
             if done:
                 program = done + ((If(all_of(*tests), program),) if tests and program else program)
                 tests = ()
-            if program or asked != (_ROOM,):
+            if program or asked not in _ONLY_GUARDS:
                 tests = asked + tests
             needs += tied
         if needs not in self._checked:
@@ -81,12 +104,15 @@ class Lowering:
         self._checked.add(needs)
 
     def _step(self, node: Node) -> Step:
-        if node[0] == "match" and node[2] is None and type(word := node[3]) is str and word[0].isdigit():
+        hidden = self.mld and node[:2] == ("match", _NEXT_HEADER)
+        if node[0] == "match" and node[2] is None and type(word := node[3]) is str and word[0].isdigit() and not hidden:
             try:
                 return _plain_matcher(node[1])(word)
             except NotModelled:
                 pass
         test, program = self._statement(node)
+        if hidden and len({holds(test, {f.ETH_TYPE: f.IPV6, f.PROTOCOL: each}) for each in (0, f.ICMPV6)}) > 1:
+            test = any_of(all_of(negate(_IS_LISTENER), test), all_of(f.IS_IPV6, _IS_LISTENER, _HOP_BY_HOP))
         needs = _needs(node[1]) if node[0] in ("match", "vmap") else ()
         step = self._steps[node] = conjuncts(test), program, needs
         return step
@@ -118,6 +144,8 @@ class Lowering:
                 return TRUE if verb == "delete" else _ROOM, ()
             case ("update", _):
                 return _ROOM, ()
+            case ("offload", _):
+                return _OFFLOADED, ()
             case ("quiet", _):
                 return TRUE, ()
             case ("stateful", text, _) if text.startswith("counter"):

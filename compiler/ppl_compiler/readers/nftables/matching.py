@@ -145,7 +145,7 @@ def key_of(node: Node) -> Key:
     left, sign, right = operation(node)
     key = key_of(left)._replace(text=show(node).removeprefix("meta "))
     try:
-        if len(sign) == 2 or "field" in str(right):
+        if len(sign) == 2 or "field" in str(right) or key.selector.var in (f.IN_PORT, f.OUT_PORT):
             raise NotModelled
         value = key.number(right)
     except NotModelled:

@@ -36,13 +36,14 @@ def read(source: Source, context: Context) -> RuleSet:
     if not session.tables and not problems and not re.search(r"flush\s+ruleset|metainfo", source.text):
         problems.append(Problem(Span(source, source.first_line), "there is no table here", "check what wrote it"))
     uses = Counter(name for table in session.tables.values() for name in table.chains)
+    mld = any(re.search(r"mld2?-listener", each.text) for each in (source, *session.included))
     tables: list[Table] = []
     bases: list[tuple[int, hooks.BaseChain]] = []
     for table in session.tables.values():
         if reason := _left_out(table):
             session.unchecked.append(Unchecked(Subject(f"{table.family}/{table.name}", table.span), reason))
             continue
-        chains = _chains(table, uses, problems)
+        chains = _chains(table, uses, mld, problems)
         tables += chains.values()
         for name, chain in table.chains.items():
             if chain.hook:
@@ -68,11 +69,11 @@ def _left_out(table: NftTable) -> str:
     return ""
 
 
-def _chains(table: NftTable, uses: Counter[str], problems: list[Problem]) -> dict[str, Table]:
-    """A chain goes by its own name, unless another table has one of that name."""
+def _chains(table: NftTable, uses: Counter[str], mld: bool, problems: list[Problem]) -> dict[str, Table]:
+    """A chain goes by its own name, unless another table has one of that name, or the checks must know its table."""
     chains = {
         name: Table(
-            name if uses[name] == 1 else f"{table.family}/{table.name}/{name}",
+            name if uses[name] == 1 and table.name != "kube-proxy" else f"{table.family}/{table.name}/{name}",
             default=(DROP if chain.policy == "drop" else ACCEPT,) if chain.hook else (),
             span=chain.span,
         )
@@ -81,7 +82,7 @@ def _chains(table: NftTable, uses: Counter[str], problems: list[Problem]) -> dic
     texts = (rule.text for chain in table.chains.values() for rule in chain.rules)
     updated = {name for text in texts if "@" in text for name in _UPDATED.findall(text)}
     sets = {name: _contents(named, name in updated, problems) for name, named in table.sets.items()}
-    lower = Lowering(table.family, chains, sets).rule
+    lower = Lowering(table.family, chains, sets, mld).rule
     for name, chain in table.chains.items():
         if chain.policy and not chain.hook:
             problems.append(Problem(chain.span, f"{name} has a policy but no hook", "add: type filter hook ..."))
@@ -105,6 +106,8 @@ def _contents(named: NamedSet, updated: bool, problems: list[Problem]) -> Conten
     if not named.type:
         problems.append(Problem(named.span, "the set has no type", "add one such as: type ipv4_addr"))
     for added, (text, span) in named.changes:
+        if "classid" in named.type:  # whose colon is not that of a map
+            text = re.sub(r"(?<![\w:])[\da-f]{1,4}:[\da-f]{1,4}(?=\s*[,}])", r'"\g<0>"', text)
         try:
             for key, data, limited in elements(text):
                 changing |= limited

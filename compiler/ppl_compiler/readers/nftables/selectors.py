@@ -17,6 +17,7 @@ from ppl_compiler.model.values import (
     ports_starting_with,
 )
 from ppl_compiler.readers.netfilter import conntrack, matches, names
+from ppl_compiler.readers.netfilter.hooks import OWN_PACKET
 from ppl_solvers.formula import TRUE, Formula, In, Var, all_of, equals
 from ppl_solvers.ranges import Range
 
@@ -132,6 +133,7 @@ _ICMP_CODES = {
 HEADERS: dict[str, Formula] = {
     "ip": f.IS_IPV4,
     "arp": f.IS_ARP,
+    "ether": equals(OWN_PACKET, 0),
     **dict.fromkeys(("ip6", "hbh", "frag", "srh", "dst", "mh", "exthdr"), f.IS_IPV6),
     **{
         name: equals(f.PROTOCOL, _PROTOCOLS[name])
@@ -180,9 +182,9 @@ def selector(text: str) -> Selector:
         case ["icmp" | "icmpv6", "code"]:
             return _plain(f.ICMP_CODE, guard, _ICMP_CODES[version])
         case ["ether", "saddr" | "daddr" as side]:
-            return Selector(TRUE, f.ETH_SRC if side == "saddr" else f.ETH_DST, _mac, 48)
+            return Selector(guard, f.ETH_SRC if side == "saddr" else f.ETH_DST, _mac, 48)
         case ["protocol"] | ["ether", "type"]:
-            return _plain(f.ETH_TYPE, TRUE, _ETHER_TYPES)
+            return _plain(f.ETH_TYPE, guard, _ETHER_TYPES)
         case ["nfproto"] | ["ct", *_, "l3proto"]:
             versions = {"ipv4": (2, f.IS_IPV4), "ipv6": (10, f.IS_IPV6)}
             return _choice("protocol family", versions, conntrack.TRACKED if words[0] == "ct" else TRUE, 8)
@@ -215,6 +217,8 @@ def selector(text: str) -> Selector:
             kinds = enumerate(matches.ADDRESS_TYPES)
             end: conntrack.Side = "src" if side == "saddr" else "dst"
             return _choice("address type", {name: (value, matches.address_type(end, name)) for value, name in kinds})
+        case ["jhash", *hashed]:
+            return Selector(all_of(*(HEADERS[word] for word in hashed if word in HEADERS)))
         case ["tcp" | "ip", "option", _] | ["sctp", "chunk", _] | ["exthdr", _]:
             return Selector()  # `missing` also holds for other protocols
     return Selector(guard)

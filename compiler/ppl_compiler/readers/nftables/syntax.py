@@ -21,7 +21,7 @@ TEMPLATE = r"\{\{\s*[A-Za-z_][\w.]*\s*\}\}"
 _LITERAL = (
     r'["{:\d](?:(?<=\d)(?<!\w\d)[\w./]*+|(?<=")[^"]*"|(?<=\{)[^{}]*\}(?![^{]*\})|(?<=:)[\da-f]*:[\da-f:./]*+(?!\w))'
 )
-_LITERAL_OR_CHAIN = _LITERAL + r"|(?<=jump |goto )[a-zA-Z_][\w./-]*"
+_LITERAL_OR_CHAIN = r'(?<=jump |goto )[^\s",{}]+|' + _LITERAL
 _PRECEDENCE = (("|", "or"), ("^", "xor"), ("&", "and"), ("<<", "lshift", ">>", "rshift"))
 _PLAIN_ELEMENTS = re.compile(r"\{(?:\s*+\d[\d./]*+\s*+(?:,|(?=\})))++\s*\}")
 _ELEMENT_PART = re.compile(r'"[^"]*"|[{},]')
@@ -139,5 +139,5 @@ def _fixed(child: ParseTree | Token | None) -> Node:
 
 def _varies(child: ParseTree | Token | None) -> bool:
     if child is None or isinstance(child, Token):
-        return child is not None and (child.type == "WORD" or bool(re.search(_LITERAL, child)))
+        return child is not None and (child.type in ("WORD", "IPTABLES_CHAIN") or bool(re.search(_LITERAL, child)))
     return any(map(_varies, child.children))

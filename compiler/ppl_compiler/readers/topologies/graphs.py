@@ -20,7 +20,9 @@ def read_graphml(source: Source, builder: Builder) -> None:
     from networkx import parse_graphml
 
     def parse() -> Any:
-        fromstring(source.text.lstrip())  # refuses entities, which networkx would expand
+        root = fromstring(source.text.lstrip())  # refuses entities, which networkx would expand
+        if len(root.findall("{*}graph")) > 1:  # networkx would take the first
+            raise BadInput(Problem(Span(source, 1), "this file holds several graphs", "give each its own file"))
         return parse_graphml(source.text.lstrip(), force_multigraph=True)
 
     _add_graph(source, "GraphML", parse, builder)
@@ -39,21 +41,32 @@ def _add_graph(source: Source, format: str, parse: Callable[[], Any], builder: B
     try:
         with warnings.catch_warnings(action="ignore"):
             graph = parse()
+    except BadInput:
+        raise
     except Exception as error:  # networkx lets all kinds out of a malformed file
         line = re.search(r"(?:line |at \()(\d+)", str(error))
         span = Span(source, int(line[1]) if line else 1)
         raise BadInput(Problem(span, f"this is not valid {format}: {error}", "export it again")) from None
     span = Span(source, 1)
+    usual = graph.graph["edge_default"] if format == "GraphML" else {}  # networkx does not apply a key's <default>
     nodes = {str(key): (data, span) for key, data in graph.nodes(data=True)}
-    _add(nodes, ((str(a), str(b), data, span) for a, b, data in graph.edges(data=True)), graph.is_directed(), builder)
+    edges = ((str(a), str(b), usual | data, span) for a, b, data in graph.edges(data=True))
+    _add(nodes, edges, graph.is_directed(), builder)
 
 
 def read_node_link(graph: Object, builder: Builder) -> None:
     listed = graph.objects("nodes")
-    nodes = {node.parse("id", str, str(index)): (node, node.span) for index, node in enumerate(listed)}
+    nodes = {
+        _node_id(node, "id") if "id" in node else str(index): (node, node.span) for index, node in enumerate(listed)
+    }
     edges = graph.objects("edges" if "edges" in graph else "links")
-    ends = [(edge.parse("source", str), edge.parse("target", str), edge, edge.span) for edge in edges]
+    ends = [(_node_id(edge, "source"), _node_id(edge, "target"), edge, edge.span) for edge in edges]
     _add(nodes, ends, graph.take("directed", bool, False), builder)
+
+
+def _node_id(item: Object, key: str) -> str:
+    """networkx names the nodes of a grid by tuples, which become lists."""
+    return "_".join(map(str, item[key])) if type(item.get(key)) is list else item.parse(key, str)
 
 
 def _add(

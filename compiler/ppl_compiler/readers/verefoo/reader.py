@@ -24,6 +24,7 @@ _PROPERTIES = {
     "ReachabilityProperty": "reachable",
     "CompleteReachabilityProperty": "permit",
 }
+_ALLOCATIONS = ("forbidden", "forced")
 _PROTOCOLS = {"ANY": "", "TCP": "protocol == tcp", "UDP": "protocol == udp", "OTHER": "!(protocol in {tcp, udp})"}
 
 
@@ -105,6 +106,8 @@ class _Graph:
                 self.inside[name] = [_prefix(member, member.text) for member in members]
         self._behind = [(name, parse_addresses(one)) for name, inside in self.inside.items() for one in inside]
         self.properties = list(root.find("PropertyDefinition", "Property"))
+        self._is_service_graph = graph.get("serviceGraph", "false") in ("true", "1")
+        """Then each link is a place for a firewall."""
 
     def _declare(self, node: Element) -> None:
         name = node.get("name")
@@ -119,9 +122,12 @@ class _Graph:
         return name
 
     def lines(self) -> Iterator[_Line]:
-        for constraint in self.root.find("Constraints", "AllocationConstraints", "AllocationConstraint"):
-            raise constraint.error("allocation constraints are not supported", "add an untyped node for each place")
-        self._linked: set[frozenset[str]] = set()
+        self._constraints = {
+            frozenset(self._known(each, end) for end in ("nodeA", "nodeB")): _choice(each, "type", _ALLOCATIONS)
+            for each in self.root.find("Constraints", "AllocationConstraints", "AllocationConstraint")
+        }
+        self._linked: dict[frozenset[str], list[str]] = {}
+        """The checkpoint on each link, if it has one."""
         metrics = self.root.find("Constraints", "NodeConstraints", "NodeMetrics")
         self._optional = {each.get("node") for each in metrics if each.get("optional", "") in ("true", "1")}
         self._ends = {each.get("dst", "") for each in self.properties}
@@ -139,9 +145,15 @@ class _Graph:
     def _links(self, name: str) -> Iterator[_Line]:
         for neighbour in self.nodes[name].find("neighbour"):
             other = self._known(neighbour, "name")
-            if (pair := frozenset((name, other))) not in self._linked:
-                self._linked.add(pair)
-                yield f'define link <"{name}", "{other}">;', neighbour
+            if (pair := frozenset((name, other))) in self._linked:
+                continue
+            constraint = self._constraints.get(pair)
+            self._linked[pair] = [f"{name}_{other}"] if self._is_service_graph and constraint != "forbidden" else []
+            for place in self._linked[pair]:
+                yield f'define node "{place}";', neighbour
+                yield f'define checkpoint "{place}"{" required default deny" if constraint else ""};', neighbour
+            for a, b in pairwise([name, *self._linked[pair], other]):
+                yield f'define link <"{a}", "{b}">;', neighbour
 
     def _function(self, name: str) -> Iterator[_Line]:
         node, kind = self.nodes[name], self.kinds[name]
@@ -169,6 +181,8 @@ class _Graph:
         action = _PROPERTIES[_choice(element, "name", _PROPERTIES)]
         for detail in element.children:
             raise detail.error(f"packet filters cannot enforce a <{detail.tag}>", "name a protocol and ports instead")
+        if element.get("body", "null") not in ("null", "*"):
+            raise element.error("packet filters cannot enforce a condition on the body", "name a protocol and ports")
         tests = [_PROTOCOLS[protocol := _choice(element, "lv4proto", _PROTOCOLS, "ANY")]]
         for field in ("src_port", "dst_port"):
             if ports := _ports(element, field):
@@ -213,15 +227,16 @@ class _Graph:
             if names[:1] + names[-1:] == [source, destination]:
                 if any(b not in [n.get("name") for n in self.nodes[a].find("neighbour")] for a, b in pairwise(names)):
                     raise path.error("this path joins nodes that are not neighbours", "list every node on it")
-                items = [f'"{name}"' for name in names]
+                onward = (name for a, b in pairwise(names) for name in (*self._linked.get(frozenset((a, b)), ()), b))
+                items = [f'"{name}"' for name in (source, *onward)]
         return "<" + ", ".join(["*"] * (source in self.inside) + items + ["*"] * (destination in self.inside)) + ">"
 
 
 def _rows(rule: Element, default: str) -> Iterator[str]:
-    """A rule without an action is an exception to the default."""
-    action = _choice(rule, "action", ("ALLOW", "DENY"), "DENY" if default == "allow" else "ALLOW").lower()
-    protocol = _choice(rule, "protocol", ("ANY", "TCP", "UDP"), "ANY").lower()
-    ports = [_ports(rule, name) for name in ("src_port", "dst_port")]
+    """A rule without an action is an exception to the default, and denies where there is none."""
+    action = _choice(rule, "action", ("ALLOW", "DENY"), "ALLOW" if default == "deny" else "DENY").lower()
+    protocol = _choice(rule, "protocol", _PROTOCOLS, "ANY").lower().replace("other", "!tcp/udp")
+    ports = [None if protocol[0] == "!" else _ports(rule, name) for name in ("src_port", "dst_port")]
     ends = [
         f"{_addresses(rule, rule.get(name))} {'{}-{}'.format(*some) if some else 'any'}"
         for name, some in zip(("source", "destination"), ports, strict=True)
