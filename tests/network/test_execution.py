@@ -7,6 +7,7 @@ import pytest
 from ppl_compiler import readers
 from ppl_compiler.encodings.execution import Executor
 from ppl_compiler.encodings.packets import packet_sets
+from ppl_compiler.model import actions as a
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.evaluate import Box, evaluate
 from ppl_compiler.model.packets import ORDINARY, PREFERRED
@@ -111,3 +112,16 @@ def test_prefix_flows_that_may_tie_are_not_merged():
     ties = "\npriority=5,ip,nw_dst=10.9.0.0/16 actions=output:1\npriority=5,ip,nw_dst=10.9.1.0/24 actions=output:2"
     survey, _ = agree(*switch(prefix_flows(0) + ties), merges=True)
     assert not survey.merged
+
+
+def test_actions_of_different_kinds_never_compare_equal():
+    alike = [
+        a.Clone(()),
+        a.DecrementTtl(()),
+        a.Choose(()),
+        a.Assume("accept"),
+        a.ACCEPT,
+        a.End("dropped"),
+        a.Output(None),
+    ]
+    assert len(set(alike)) == len(alike)

@@ -69,11 +69,11 @@ _States = dict[_State, Set]
 
 class Executor:
     def __init__(self, sets: Sets, survey: Survey, by_rule: bool = False, deadline: Deadline = NEVER) -> None:
-        self._sets, self._by_rule, self._deadline = sets, by_rule, deadline
+        self._sets, self._survey, self._by_rule, self._deadline = sets, survey, by_rule, deadline
         self._lookups = Lookups(sets, survey, by_rule, deadline)
         self._summaries: dict[Hashable, Summary] = {}
         self._counts_ttl = TTL in survey.written
-        self._blank = frozenset((var, 0) for var in survey.layout.variables if var not in FIELDS)
+        self._blank = frozenset((var, 0) for var in survey.scratch)
 
     def summarise(self, box: Box, packets: Set | None = None) -> Summary:
         """What the device does with these packets; all of them by default."""
@@ -172,7 +172,8 @@ class Executor:
 
     def _choose(self, branches: tuple[Program, ...], states: _States) -> _States:
         count = len(branches)
-        oracle = self._oracle(self._sets.free("choice", max(count - 1, 1).bit_length()))
+        self._asked += 1
+        self._oracles.add(oracle := self._sets.free(*self._survey.choice(self._asked)))
         chosen = [self._sets.of(between(oracle, i, i if i < count - 1 else oracle.top)) for i in range(count)]
         return self._branches(
             (branch, {state: guard & choice for state, guard in states.items()})

@@ -1,10 +1,12 @@
-"""The primitive actions that every format lowers to. A program is a tuple of them, run in order."""
+"""The primitive actions that every format lowers to. A program is a tuple of them, run in order.
+
+They are tuples, which hash fast and compare by their fields alone. A `tag` keeps apart the kinds whose fields are alike.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from ppl_solvers.formula import Formula, Var
 from ppl_solvers.ranges import Ranges
@@ -15,8 +17,7 @@ if TYPE_CHECKING:
 Outcome = Literal["delivered", "dropped", "controller", "loop", "black-hole", "unknown"]
 
 
-@dataclass(frozen=True)
-class Set:
+class Set(NamedTuple):
     """Writes the bits of `value` that `mask` selects; all of them by default."""
 
     field: Var
@@ -24,8 +25,7 @@ class Set:
     mask: int = -1
 
 
-@dataclass(frozen=True)
-class Copy:
+class Copy(NamedTuple):
     """Copies `width` bits, counted from the least significant; all of the target by default."""
 
     source: Var
@@ -35,51 +35,47 @@ class Copy:
     width: int = 0
 
 
-@dataclass(frozen=True)
-class Pick:
+class Pick(NamedTuple):
     """Gives the field any one of these values, as a NAT pool does."""
 
     field: Var
     ranges: Ranges
 
 
-@dataclass(frozen=True)
-class DecrementTtl:
+class DecrementTtl(NamedTuple):
     """Runs `expired` instead where the TTL is 0 or 1. Does nothing to a packet that is not IP."""
 
     expired: Program
+    tag: Literal[1] = 1
 
 
-@dataclass(frozen=True)
-class If:
+class If(NamedTuple):
     condition: Formula
     then: Program
     otherwise: Program = ()
 
 
-@dataclass(frozen=True)
-class Choose:
+class Choose(NamedTuple):
     """Runs any one branch: equal-cost paths, a select group, or the outcomes of something stateful."""
 
     branches: tuple[Program, ...]
 
 
-@dataclass(frozen=True)
-class Assume:
+class Assume(NamedTuple):
     """Does nothing, but a result that passes here says that it rests on this. It completes "assuming that …"."""
 
     text: str
+    tag: Literal[2] = 2
 
 
-@dataclass(frozen=True)
-class Clone:
+class Clone(NamedTuple):
     """Runs the program on a copy. Only what it sends out has an effect."""
 
     program: Program
+    tag: Literal[3] = 3
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """Looks the packet up in a table, and carries on unless that ends in a verdict. A goto is a call and `RETURN`.
 
     With `stage`, as for a base chain or an access list, `ACCEPT` only ends this call.
@@ -89,8 +85,7 @@ class Call:
     stage: bool = False
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     """Sends a copy out of a named port, of the port whose number is in a field, or of every port (None).
 
     A switch skips the port that `IN_PORT` names; `back` allows it. `next_hop` is an IP version and an address.
@@ -101,8 +96,7 @@ class Output:
     next_hop: tuple[int, int] | None = None
 
 
-@dataclass(frozen=True)
-class End:
+class End(NamedTuple):
     """Ends the packet. Copies that were already sent go on.
 
     "delivered" hands it to the device itself. "loop" is for a header that grows without end.
@@ -112,8 +106,7 @@ class End:
     reason: str = ""
 
 
-@dataclass(frozen=True)
-class Signal:
+class Signal(NamedTuple):
     name: Literal["accept", "return", "no entry", "controller"]
 
 

@@ -7,7 +7,7 @@ from itertools import product
 from ppl_compiler.model import actions as a
 from ppl_compiler.model.actions import Program, flatten
 from ppl_compiler.model.evaluate import Box, Picks
-from ppl_compiler.model.fields import IN_PORT, IS_IP, OUT_PORT, TTL
+from ppl_compiler.model.fields import FIELDS, IN_PORT, IS_IP, OUT_PORT, RECEIVER, SENDER, TTL
 from ppl_compiler.model.packets import ORDINARY
 from ppl_compiler.model.prefixes import Merged, merged_flows, merged_routes
 from ppl_compiler.model.tables import RoutingTable, Table
@@ -29,6 +29,7 @@ class Survey:
         """The variables that the devices test, copy or write."""
         self.picked: set[Var] = set()
         self.decrements = 0
+        self.most_branches = 0
         self.size = 0
         """How many rules there are."""
         self.merged: dict[Table, Merged] = {}
@@ -75,6 +76,8 @@ class Survey:
                     layout.add(within(field, ranges))
                 case a.DecrementTtl():
                     self.decrements += 1
+                case a.Choose(branches):
+                    self.most_branches = max(self.most_branches, len(branches))
                 case a.If(condition):
                     self.in_use |= layout.add(condition)
                 case a.Call(table) if table not in self.tested:
@@ -91,6 +94,18 @@ class Survey:
             self.tested[table] |= self.layout.add(*merged.packets.values())
         for program in table.programs():
             self.add_program(program)
+
+    @property
+    def scratch(self) -> list[Var]:
+        return sorted(self.layout.variables - FIELDS.keys() - {SENDER, RECEIVER, *self.first_choices})
+
+    @property
+    def first_choices(self) -> list[Var]:
+        return [self.choice(number) for number in (1, 2, 3)] if self.most_branches else []
+
+    def choice(self, number: int) -> Var:
+        """A variable that can stand for the branch that any `Choose` takes."""
+        return Var(f"choice {number}", max(self.most_branches - 1, 1).bit_length())
 
     def count_ttl(self) -> None:
         """Makes packet sets count the TTL down. That is costly, and only of use where something reads it."""
