@@ -8,12 +8,13 @@ from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
-from ppl_compiler.model.actions import Program
+from ppl_compiler.model.actions import End, Program
 from ppl_compiler.model.tables import FlowTable, PrefixTable, Route, RoutingTable, Rule, Table
-from ppl_solvers.formula import Formula, In, all_of, any_of
+from ppl_solvers.formula import Formula, In, all_of, any_of, negate
 from ppl_solvers.ranges import Range
 
 _FEWEST_FLOWS = 32
+_BEYOND: Program = (End("unknown", "beyond the last address"),)
 
 
 class Merged(NamedTuple):
@@ -55,29 +56,34 @@ def _by_actions(table: PrefixTable, by_version: Mapping[int, list[Route]]) -> di
     parts: dict[Program, list[Formula]] = defaultdict(list)
     for version, routes in by_version.items():
         family = table.families[version]
-        groups: dict[int, list[Range]] = {}  # by identity, as hashing a program is slow
-        programs: list[Program | None] = []
-        start, previous = 0, None
-        for address, actions in _sweep(routes, family.dst.top, isinstance(table, RoutingTable)).items():
-            if actions is not previous:
-                try:
-                    groups[id(previous)].append((start, address - 1))
-                except KeyError:
-                    groups[id(previous)] = [(start, address - 1)]
-                    programs.append(previous)
-                start, previous = address, actions
-        for actions, ranges in zip(programs, groups.values(), strict=True):
+        groups = _ranges(_sweep(routes, family.dst.top, isinstance(table, RoutingTable)))
+        tests = [all_of(family.test, In(family.dst, tuple(ranges))) for _, ranges in groups]
+        # The most scattered addresses, such as a default route's, cost nothing as the rest of the others.
+        rest = max(range(len(groups)), key=lambda index: len(groups[index][1]))
+        tests[rest] = all_of(family.test, negate(any_of(*tests[:rest], *tests[rest + 1 :])))
+        for (actions, _), test in zip(groups, tests, strict=True):
             if actions is not None:
-                parts[actions].append(all_of(family.test, In(family.dst, tuple(ranges))))
+                parts[actions].append(test)
     return {actions: any_of(*formulas) for actions, formulas in parts.items()}
+
+
+def _ranges(changes: Mapping[int, Program | None]) -> list[tuple[Program | None, list[Range]]]:
+    groups: dict[int, tuple[Program | None, list[Range]]] = {}  # by identity, as hashing a program is slow
+    start, previous = 0, changes[0]
+    for address, actions in changes.items():
+        if actions is not previous:
+            group = groups.get(id(previous)) or groups.setdefault(id(previous), (previous, []))
+            group[1].append((start, address - 1))
+            start, previous = address, actions
+    return list(groups.values())
 
 
 def _sweep(routes: list[Route], top: int, longest_wins: bool) -> dict[int, Program | None]:
     """The winning actions from each address on, in order of address."""
     ordered = sorted(routes, key=itemgetter(1), reverse=True)
     ordered.sort(key=itemgetter(0))
-    beyond: Route = (top + 1, top + 1, 0, (), 0)
-    changes: dict[int, Program | None] = {}
+    beyond: Route = (top + 1, top + 1, 0, _BEYOND, 0)
+    changes: dict[int, Program | None] = {0: None}
     # Prefixes nest, so those that hold the current address form a stack: where each ends, and what wins in it.
     around: list[tuple[int, Route | None]] = []
     end, winner = top + 1, None
@@ -96,5 +102,4 @@ def _sweep(routes: list[Route], top: int, longest_wins: bool) -> dict[int, Progr
         elif (winner[2], winner[4]) < (metric, number):
             continue
         winner, changes[first] = route, actions
-    changes[top + 1] = None
     return changes
