@@ -1,6 +1,7 @@
 """After each step of a random sequence, the guard's answer is that of checking the whole network before and after."""
 
 import json
+import os
 from random import Random
 
 import pytest
@@ -31,13 +32,15 @@ RULES = (
     "define firewall edge {\ntcp any any 10.0.3.0/24 any deny\ndefault accept\n} at s2:1 in;",
     "p1 net {<A,*,C>} {*} {dst_port == 22} {deny};\np2 net {<B,*,A>} {*} {*} {permit};",
     "define slice red {s1, s2} {dst_ip == 10.0.3.1};\ndefine slice blue {s2, s3} {dst_ip == 10.0.2.1};",
+    "p1 net {<*,C>} {dst_port == 22} {*} {deny};\np2 net {<A,*,s2>} {*} {*} {avoid(s3)};",
+    "p1 net {<A,*>} {dst_ip == 10.0.2.0/23} {*} {reachable};",
 )
 
 
 def random_flow(rng, rich):
     match = [f"priority={rng.randint(1, 5)}", "ip", f"nw_dst={rng.choice(PREFIXES)}"]
     match += [f"in_port={rng.randint(1, 3)}"] * (rng.random() < 0.2)
-    actions = [f"output:{rng.choice((1, 2, 2, 2, 3))}"] * 8 + ["drop", "flood", "output:4", "in_port"]
+    actions = [f"output:{rng.choice((1, 2, 2, 2, 3))}"] * 8 + ["drop", "drop", "flood", "output:4", "in_port"]
     if rich:
         match += rng.choice(([], [], [], ["table=1"], ["nw_proto=6", "tp_dst=22"], ["nw_src=10.0.1.1"], ["dl_vlan=5"]))
         match = match[:1] if rng.random() < 0.05 else match
@@ -45,11 +48,14 @@ def random_flow(rng, rich):
         actions += [f"{rewrite},{rng.choice(actions[:8])}" for rewrite in (*rewrites, rewrites[0])]
         actions += ["group:1", "load:2->NXM_OF_IP_DST[8..15],output:2", "push_vlan:0x8100,output:2"]
         actions += [] if "table=1" in match else ["goto_table:1", f"{rewrites[0]},goto_table:1", "resubmit(,1),2"]
+        actions += ["pop_vlan,output:2"] if "table=1" in match else ["pop_vlan,goto_table:1"]
     return ",".join(match), f"actions={rng.choice(actions)}"
 
 
 def random_route(rng, _):
     match = f"{rng.choice(PREFIXES)} metric {rng.randint(1, 2)}"
+    if rng.random() < 0.1:
+        return match, "dev lo"
     return match, rng.choice(("dev 1", "dev 2", "dev 2", "dev 3", "dev 3", "nexthop dev 1 nexthop dev 3"))
 
 
@@ -62,8 +68,14 @@ class World:
         self.fixed = "group_id=1,type=all,bucket=output:2,bucket=output:3" if kind == "flows" else "blackhole 9.0.0.0/8"
         self.tables = {name: dict(self.draw(rng, rich) for _ in range(3)) for name in NAMES}
 
-    def text(self, tables):
-        lines = {name: "\n".join(" ".join(entry) for entry in table.items()) for name, table in tables.items()}
+    def living(self, name, table):
+        """The routes that are left while the link from s1 to s3 is down."""
+        dead = {"s1": "dev 1", "s3": "dev 2"}.get(name)
+        return [(match, "dev 3" if dead and dead in way else way) for match, way in table.items() if way != dead]
+
+    def text(self, tables, withdrawn=False):
+        alive = {name: dict(self.living(name, table)) if withdrawn else table for name, table in tables.items()}
+        lines = {name: "\n".join(" ".join(entry) for entry in table.items()) for name, table in alive.items()}
         return (
             TRIANGLE
             + self.rules
@@ -90,8 +102,8 @@ def faults(text, codes):
     for result in check(readers.read(Source("network.ppl", text)), Settings(codes)):
         assert not isinstance(result, Incomplete)
         if isinstance(result, Finding) and result.code in codes:
-            policy = result.subjects[0].id if result.code in ("policy-violation", "slice-leak") else ""
-            for start, end, traffic in result.extents():
+            policy = result.subjects[0].id if result.code == "policy-violation" else ""
+            for start, end, traffic in result.extents() if result.extents else [("", "", all_of())]:
                 found.setdefault((result.code, policy, start, end), []).append(traffic)
     return {key: any_of(*parts) for key, parts in found.items()}
 
@@ -114,13 +126,15 @@ def held(guard):
 
 def agree(seed, folder):
     rng = Random(seed)
-    world = World(rng, "routes" if seed % 3 == 0 else "flows", RULES[seed % 5], rich=seed % 3 == 1)
+    world = World(rng, "routes" if seed % 3 == 0 else "flows", RULES[seed % len(RULES)], rich=seed % 3 == 1)
     codes = USUAL_CODES if seed % 4 else BLOCKING
     (path := folder / "network.ppl").write_text(world.text(world.tables))
-    guard, before = Guard(path, select=codes), faults(world.text(world.tables), codes)
+    guard, down = Guard(path, select=codes), seed % 6 == 3
+    assert guard.link("s3:2", "s1:1", up=not down).accepted
+    before = faults(world.text(world.tables, down), codes)
     for _ in range(STEPS):
         update, tables = world.step()
-        state, verdict, after = held(guard), guard.update(json.dumps(update)), faults(world.text(tables), codes)
+        state, verdict, after = held(guard), guard.update(json.dumps(update)), faults(world.text(tables, down), codes)
         expected, context = new_codes(before, after), (world.text(world.tables), update, verdict_line(verdict))
         assert not verdict.error and not verdict.undecided, context
         assert {finding.code for finding in verdict.findings} == expected, context
@@ -131,6 +145,6 @@ def agree(seed, folder):
             assert held(guard) == state
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("GUARD_SEEDS", 7))))
 def test_each_answer_is_that_of_a_fresh_check(seed, tmp_path):
     agree(seed, tmp_path)

@@ -246,3 +246,20 @@ def test_the_index_forgets_what_is_deleted(write):
         assert guard.add("r2", f"11.{number}.0.0/16 dev lan").accepted
         assert guard.delete("r2", f"11.{number}.0.0/16").accepted
     assert len(guard.checker.state.index.root.children[0].children) == before
+
+
+def test_an_old_leak_blocks_nothing_when_its_flow_is_written_again(write):
+    slices = "define slice red {s1, s2} {dst_ip == 10.0.3.1}; define slice blue {s2} {dst_ip == 10.0.2.1};"
+    leak = "priority=5,ip,nw_dst=10.0.3.1 actions=mod_nw_dst:10.0.2.1,output:2"
+    guard = Guard(
+        write(LINE.replace("define flows s1 {", f"{slices} define flows s1 {{\n{leak}\n")), select=["slice-leak"]
+    )
+    assert guard.add("s1", leak).accepted
+
+
+def test_a_reachable_policy_is_judged_on_all_its_packets(write):
+    guard = Guard(write(LINE + "p net {<B,*>} {dst_ip == 10.0.0.0/16} {*} {reachable};"), ignore=["bypass"])
+    for last in "22", "23":
+        assert guard.add("s3", f"priority=5,ip,nw_dst=10.0.3.{last} actions=output:3").accepted
+    assert guard.delete("s3", TO_C).accepted
+    assert codes(guard.delete("s3", "priority=5,ip,nw_dst=10.0.3.23")) == (False, ["policy-violation"])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ppl_compiler.checks.network.faults import UNDECIDED, Fault, Traffic, find_faults, new_faults
 from ppl_compiler.checks.network.removal import smallest_removal
+from ppl_compiler.guard.devices import trait_of
 from ppl_compiler.guard.entries import EVERYTHING, Change, Entry, destinations_of
 from ppl_compiler.guard.index import Touch
 from ppl_compiler.guard.shortcut import Shortcut
@@ -50,6 +51,7 @@ class _View(NamedTuple):
     entries: Collection[Entry]
     bare: Collection[str]
     tests: Sequence[Formula] = ()
+    among: Collection[str] | None = None
 
 
 class Checker:
@@ -70,7 +72,7 @@ class Checker:
         kept = False
         try:
             suspects = self._shortcut.suspects(touched, changes, undo)
-            if self._holes or state.newcomers:
+            if self._holes or state.newcomers or state.pushing_tags:
                 suspects += EVERYTHING if self._changes_device(changes, undo) else ()
             verdict = self._judge(merge(suspects), touched, changes, undo) if suspects else self._accept(changes)
             kept = verdict.accepted or force
@@ -107,12 +109,14 @@ class Checker:
         self._shortcut = Shortcut(self.state, self.settings)
 
     def _changes_device(self, changes: Sequence[Change], undo: Sequence[Change]) -> bool:
-        """Whether a node gets its first table, or a router its first or last route of an IP version."""
-        for name, _, entry in (*changes, *undo):
-            device = self.state.devices[name]
-            if entry and name in self.state.newcomers:
+        """Whether a node gets its first table, or its first or last entry of a trait that bears on other packets."""
+        state = self.state
+        for entry in (entry for _, _, entry in (*changes, *undo) if entry):
+            device = state.devices[entry.device]
+            matters = self._holes if device.routes else state.pushing_tags
+            if entry.device in state.newcomers:
                 return True
-            if entry and device.routes and self._holes and len(device.by_trait[entry.item[0]]) <= len(changes):
+            if matters and (trait := trait_of(entry)) and len(device.by_trait[trait]) <= len(changes):
                 return True
         return False
 
@@ -131,20 +135,22 @@ class Checker:
         settings = self._settings()
         with state.trying_ports(entry for _, _, entry in changes if entry):
             try:
-                faults = self._faults(after, settings)
-                all_new = not faults or (
-                    len(changes) == 1
-                    and suspects != EVERYTHING
-                    and all(fault.code == "loop" for fault in faults)
-                    and self._shortcut.had_no_loops(touched, suspects)
-                )
-                verdict = self._verdict(self._news(after, faults, [] if all_new else self._faults(before, settings)))
+                among = self._shortcut.new_cycles(touched) if len(changes) == 1 and suspects != EVERYTHING else None
+                news = self._loops_among(among, suspects, after, settings) if among else []
+                if not news and (faults := self._faults(after, settings)):
+                    news = self._news(after, faults, self._faults(before, settings))
+                verdict = self._verdict(news)
             except (Undecided, MemoryError) as limit:
                 verdict = Verdict(False, undecided=(_reason(limit),))
         _free_sets()
         if verdict.accepted:
             self._accept(changes)
         return verdict
+
+    def _loops_among(self, among: set[str], suspects: Ranges, after: _View, settings: Settings) -> list[Fault]:
+        """A few devices are enough to show a loop, if its packets can enter at one of them."""
+        view = after._replace(part=Slice(suspects, suspects), among=among)
+        return self._faults(view, settings._replace(codes=settings.codes & {"loop"}))
 
     def event(self, happen: Callable[[], None], touched: Sequence[Range] = EVERYTHING) -> Verdict:
         """A change that cannot be refused: gives its new faults, and the entries to remove."""

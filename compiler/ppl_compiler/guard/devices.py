@@ -10,7 +10,8 @@ from ppl_compiler.model.source import Source, Span
 from ppl_compiler.model.tables import RoutingTable, RuleSet, reachable_tables
 from ppl_compiler.readers.openflow.fields import IP_FRAG, VIRTUAL_PORTS
 from ppl_compiler.readers.openflow.flows import Flow, Group
-from ppl_compiler.readers.openflow.switch import Pipeline, Switch
+from ppl_compiler.readers.openflow.held import Switch
+from ppl_compiler.readers.openflow.switch import Pipeline
 
 
 class Device:
@@ -87,4 +88,5 @@ def trait_of(entry: Entry) -> Hashable:
     if type(item) is tuple:
         return item[0]
     tested = [var for var, _, _ in item.match if var is VLAN_TCI or var is IP_FRAG] if isinstance(item, Flow) else []
-    return (entry.effect.pushes_tag, *tested) if tested or entry.effect.pushes_tag else None
+    tagging = entry.effect.pushes_tag, entry.effect.pops_tag
+    return (*tagging, *tested) if tested or any(tagging) else None

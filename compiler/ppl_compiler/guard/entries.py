@@ -14,7 +14,7 @@ from ppl_compiler.model.source import Span
 from ppl_compiler.model.tables import Route
 from ppl_compiler.model.values import port_name
 from ppl_compiler.readers.openflow.fields import VIRTUAL_PORTS
-from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Ops, TableId, nested
+from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Op, Ops, TableId, nested
 from ppl_solvers.formula import FALSE, Formula, Var, all_of, any_of, assign, negate, within
 from ppl_solvers.points import bounds
 from ppl_solvers.ranges import Range, Ranges, contains, intersect, merge
@@ -45,7 +45,13 @@ class Effect(NamedTuple):
     """The destinations that may be written."""
     simple: bool
     """Whether `outputs` and `stages` tell the whole way on."""
+    drops: bool
+    """Whether nothing at all comes of the packet."""
+    asks_controller: bool = False
     pushes_tag: bool = False
+    pops_tag: bool = False
+    reenters: bool = False
+    """Whether it runs the first table again, and goes on with what that makes of the packet."""
 
 
 @dataclass(eq=False, slots=True)
@@ -59,7 +65,7 @@ class Entry:
     """The lowest that matches wins."""
     prefix: Range
     whole: bool
-    """Whether it matches every packet to the prefix."""
+    """Whether it takes every packet to the prefix."""
     in_port: str | None
     effect: Effect
     item: Flow | Group | tuple[int, Route]
@@ -169,10 +175,23 @@ def _effect_of_ops(device: str, table: TableId, ops: Ops) -> Effect:
             case "set", terms:
                 targets += [part for term in terms for part in _written(*term)]
                 simple &= all(var != f.IN_PORT for var, _, _ in terms)
+            case "push_vlan", *_:
+                targets.append(NOT_IP)  # to a switch, a packet with two tags is none
             case name, *_ if name not in _SIMPLE:
                 targets.append(ANYWHERE)
-    pushes_tag = any(op.name == "push_vlan" for op in nested(ops))
-    return Effect(ops, tuple(outputs), tuple(stages), merge(targets), simple and not targets, pushes_tag)
+    every = list(nested(ops))
+    return Effect(
+        ops,
+        tuple(outputs),
+        tuple(stages),
+        merge(targets),
+        simple and not targets,
+        drops=not ops,
+        asks_controller=Op("output", ("CONTROLLER",)) in every,
+        pushes_tag=any(op.name == "push_vlan" for op in every),
+        pops_tag=any(op.name == "pop_vlan" for op in every),
+        reenters=any(op.name == "resubmit" and not (table if op.args[1] is None else op.args[1]) for op in every),
+    )
 
 
 @lru_cache(2**14)
@@ -180,7 +199,7 @@ def _effect_of_program(program: a.Program) -> Effect:
     actions = list(a.flatten(program))
     outputs = tuple((str(action.port), action.back) for action in actions if isinstance(action, a.Output))
     simple = not any(isinstance(action, a.Call) or is_unknown(action) for action in actions)
-    return Effect(program, outputs, (), (), simple)
+    return Effect(program, outputs, (), (), simple, drops=program == (a.DROP,))
 
 
 def is_unknown(action: a.Action) -> bool:

@@ -192,7 +192,7 @@ def set_links(checker: Checker, links: set[int], up: bool) -> Verdict:
     down = checker.state.down
     if (down.isdisjoint if up else down.issuperset)(links):
         return Verdict(True, remove=())
-    return checker.event(partial(down.difference_update if up else down.update, links))
+    return checker.event(partial(checker.state.set_links, links, up), checker.state.crossing(links))
 
 
 def deleting_group(device: Device, id: int, earlier: list[Change]) -> list[Change]:

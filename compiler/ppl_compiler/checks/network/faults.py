@@ -16,7 +16,7 @@ from ppl_solvers.sets import Sets
 
 UNDECIDED = "undecided"
 _COMPARISON_NODES = 2**22
-_NAMED_BY_FIRST_SUBJECT = "policy-violation", "spoofable-policy", "slice-leak"
+_NAMED_BY_FIRST_SUBJECT = "policy-violation", "spoofable-policy"
 
 Traffic = dict[tuple[str, str], Formula]
 """By the start and the end of each extent."""

@@ -18,8 +18,8 @@ from ppl_compiler.guard.updates import deleting_group, parsed
 from ppl_compiler.model.source import BadInput, BadValue, Source, Span
 from ppl_compiler.readers.openflow import fields
 from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Op, nested
+from ppl_compiler.readers.openflow.held import INTERNAL_TABLE
 from ppl_compiler.readers.openflow.matches import canonical
-from ppl_compiler.readers.openflow.switch import INTERNAL_TABLE
 from ppl_compiler.readers.openflow.syntax import parse_line
 from ppl_solvers.formula import Var
 
