@@ -81,7 +81,10 @@ Route: TypeAlias = tuple[int, int, int, Program, int]
 
 
 class PrefixTable(Table):
-    """Holds the entries that match a destination prefix alone as routes, and makes rules of them only on demand."""
+    """Holds the entries that match a destination prefix alone as routes, and makes rules of them only on demand.
+
+    The routes must not change once the table has been used.
+    """
 
     def __init__(self, name: str, default: Program, owner: str) -> None:
         super().__init__(name, "priority", default)
@@ -110,9 +113,11 @@ class PrefixTable(Table):
         return Rule(f"{self.owner}:{number}", match, actions, self.place(number), priority)
 
     def programs(self) -> set[Program]:
-        shared = {id(route[3]): route[3] for routes in self.routes.values() for route in routes}
-        shared |= {id(rule.actions): rule.actions for rule in self.others}
-        return {self.default, *shared.values()}
+        return {self.default, *self._routed, *{id(rule.actions): rule.actions for rule in self.others}.values()}
+
+    @cached_property
+    def _routed(self) -> list[Program]:
+        return list({id(route[3]): route[3] for routes in self.routes.values() for route in routes}.values())
 
     def holding(self, packet: Packet) -> Iterator[tuple[int, list[Route]]]:
         """The packet's IP version with the routes of each prefix that holds its destination, the longest first."""
