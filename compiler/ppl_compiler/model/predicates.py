@@ -5,8 +5,8 @@ itself. The printer tracks that as sets of *kinds* of packet, and spells out onl
 Where a formula tests a field that a packet lacks, the field counts as 0.
 """
 
-from functools import reduce
-from itertools import pairwise
+from functools import lru_cache, reduce
+from itertools import islice, pairwise
 from operator import and_, or_
 from typing import Literal, NamedTuple
 
@@ -57,7 +57,9 @@ def tagged_with(ids: Ranges) -> Formula:
 
 def show_predicate(formula: Formula, vocabulary: Vocabulary | None = None) -> str:
     """PPL for a formula without `Maybe`, over header fields and the vocabulary's variables."""
-    printer = _Printer(formula, vocabulary or Vocabulary())
+    tests = [a for a in atoms(formula, f.IS_IP, f.IS_ARP, f.IS_MPLS) if isinstance(a, In) and a.var == f.ETH_TYPE]
+    starts = frozenset({0, 1 << 16} | {at for test in tests for low, high in test.ranges for at in (low, high + 1)})
+    printer = _printer(starts, tuple((vocabulary or Vocabulary()).labels.items()))
     return printer.show(formula, printer.all).top
 
 
@@ -86,14 +88,13 @@ class _Text(NamedTuple):
 class _Printer:
     """A set of kinds has a row of 256 bits, one for each protocol, for each run of `eth_type` values."""
 
-    def __init__(self, formula: Formula, vocabulary: Vocabulary) -> None:
-        self.labels = vocabulary.labels
-        tests = [a for a in atoms(formula, f.IS_IP, f.IS_ARP, f.IS_MPLS) if isinstance(a, In) and a.var == f.ETH_TYPE]
-        starts = sorted({0, 1 << 16} | {at for test in tests for low, high in test.ranges for at in (low, high + 1)})
-        self.rows = [(low, high - 1) for low, high in pairwise(starts)]
+    def __init__(self, starts: frozenset[int], labels: tuple[tuple[Var, tuple[str, ...]], ...]) -> None:
+        self.labels = dict(labels)
+        self.rows = [(low, high - 1) for low, high in pairwise(sorted(starts))]
         self.all = (1 << 256 * len(self.rows)) - 1
         self.true = _Text(("*",), ("!*",), self.all, 0)
-        self._kinds: dict[Formula, int | None] = {}
+        remembered = lru_cache(4096)  # a report prints thousands of predicates that share their parts
+        self.kinds, self.guard, self.atom = remembered(self._kinds), remembered(self._guard), remembered(self._atom)
         self.ip = self.where(f.ETH_TYPE, ((f.IPV4, f.IPV4), (f.IPV6, f.IPV6)))
 
     def where(self, var: Var, ranges: Ranges) -> int:
@@ -102,20 +103,17 @@ class _Printer:
         row = sum((2 << high) - (1 << low) for low, high in ranges)
         return self.all // _ROW * row & self.ip | (self.all & ~self.ip if row & 1 else 0)
 
-    def kinds(self, formula: Formula) -> int | None:
+    def _kinds(self, formula: Formula) -> int | None:
         """The kinds that satisfy the formula, if it speaks of nothing else."""
-        if formula not in self._kinds:
-            found = None
-            if isinstance(formula, In) and formula.var in _KIND_FIELDS:
-                found = self.where(formula.var, formula.ranges)
-            elif isinstance(formula, Not) and (inner := self.kinds(formula.operand)) is not None:
-                found = self.all & ~inner
-            elif isinstance(formula, And | Or):
-                parts = [kinds for kinds in map(self.kinds, formula.operands) if kinds is not None]
-                if len(parts) == len(formula.operands):
-                    found = reduce(and_, parts, self.all) if isinstance(formula, And) else reduce(or_, parts, 0)
-            self._kinds[formula] = found
-        return self._kinds[formula]
+        if isinstance(formula, In) and formula.var in _KIND_FIELDS:
+            return self.where(formula.var, formula.ranges)
+        if isinstance(formula, Not) and (inner := self.kinds(formula.operand)) is not None:
+            return self.all & ~inner
+        if isinstance(formula, And | Or):
+            parts = [kinds for kinds in map(self.kinds, formula.operands) if kinds is not None]
+            if len(parts) == len(formula.operands):
+                return reduce(and_, parts, self.all) if isinstance(formula, And) else reduce(or_, parts, 0)
+        return None
 
     def show(self, formula: Formula, context: int) -> _Text:
         """Text that agrees with the formula on the kinds in `context`."""
@@ -158,7 +156,7 @@ class _Printer:
         no = tuple(part for text in texts for part in text.negated.inside("||"))
         return _Text(yes, no, can_hold, reduce(or_, (text.can_fail for text in texts)), "&&")
 
-    def guard(self, wanted: int, possible: int) -> _Text:
+    def _guard(self, wanted: int, possible: int) -> _Text:
         """Text that picks `wanted` out of `possible`."""
         if wanted in (0, possible):
             return self.true if wanted else self.true.negated
@@ -181,7 +179,7 @@ class _Printer:
         kinds = self.where(var, ranges) & (self.ip if var == f.PROTOCOL else self.all)
         return self.comparison(var, ranges, kinds)._replace(can_fail=self.all & ~kinds)
 
-    def atom(self, atom: In | Masked, context: int) -> _Text:
+    def _atom(self, atom: In | Masked, context: int) -> _Text:
         var = atom.var
         present = f.FIELDS[var].present if var in f.FIELDS else all_of()
         sure = self.kinds(present)
@@ -202,10 +200,11 @@ class _Printer:
         inside, outside = (intersect(r, ((0, top),)) for r in (atom.ranges, complement(atom.ranges, var.top)))
         if not inside or not outside:
             return self.true if inside else self.true.negated
-        plain, inverse = self.comparison(var, inside, possible), self.comparison(var, outside, possible).negated
-        if always_there:
-            return inverse if _cost(inverse) < _cost(plain) else plain
-        return inverse if at_zero else plain
+        plain = self.comparison(var, inside, possible)
+        if (len(inside) == 1 < len(outside) and "{" not in plain.top) if always_there else not at_zero:
+            return plain
+        inverse = self.comparison(var, outside, possible).negated
+        return plain if always_there and _cost(plain) <= _cost(inverse) else inverse
 
     def top(self, var: Var) -> int:
         labels = f.FIELDS[var].labels if var in f.FIELDS else self.labels.get(var)
@@ -251,7 +250,7 @@ class _Printer:
             return [f"{labels[0]}..{labels[-1]}"] if var.name == "day" and len(labels) > 2 else labels
         notation = f.FIELDS[var].notation if var in f.FIELDS else "number"
         if notation == "address":
-            blocks = list(prefixes(((low, high),), var.width))
+            blocks = list(islice(prefixes(((low, high),), var.width), 3))
             if len(blocks) <= 2:
                 return [show_address(at, var.width) + f"/{bits}" * (bits < var.width) for at, bits in blocks]
         if notation == "port" and low < high and low >= 10**10:
@@ -265,10 +264,13 @@ class _Printer:
         return [f"{_value(var, low)}..{_value(var, high)}"]
 
 
+_printer = lru_cache(16)(_Printer)
 _ORDER = {var: index for index, var in enumerate(f.FIELDS)}
 
 
 def _position(formula: Formula) -> int:
+    if isinstance(formula, In) and formula.var not in _KIND_FIELDS:
+        return _ORDER.get(formula.var, len(_ORDER))
     return min((_ORDER.get(var, len(_ORDER)) for var in variables(formula) - _KIND_FIELDS), default=0)
 
 

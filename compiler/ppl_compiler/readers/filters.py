@@ -103,8 +103,10 @@ def named_number(text: str, names: dict[str, int], top: int, what: str) -> int:
     return names[text.lower()]
 
 
-def union(formulas: Iterable[Formula]) -> Formula:
+def union(given: Iterable[Formula]) -> Formula:
     """`any_of`, with those that differ only in their last test made one, so that a big group stays one set."""
+    if len(formulas := list(given)) == 1:
+        return formulas[0]
     alike: dict[tuple[tuple[Formula, ...], Var], list[Range]] = {}
     others = []
     for formula in formulas:

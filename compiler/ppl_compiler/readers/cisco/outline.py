@@ -122,6 +122,12 @@ _BINDING = _pattern(
 _ASA_BINDING = _pattern(
     r"access-group (?P<name>\S+) (?:global|(?P<way>in|out) interface (?P<port>\S+)(?P<own> control-plane)?)"
 )
+_LIST_WORDS = frozenset(("access-list", "ip", "ipv4", "ipv6"))
+_HEADING_WORDS = _LIST_WORDS | {
+    "extended", "standard", "reflexive", "mac", "arp", "no", "clear", "object", "object-group", "interface",
+    "access-group", "name",
+}  # fmt: skip
+"""The first words of the lines that `Outline._heading` knows."""
 _TRAILING_SEQUENCE = re.compile(r"\ssequence\s+(\d{1,10})\s*$")
 _BANNER = r"(?m)^[ \t]*banner [\w-]+ +(\^C|[^\w\s])(?s:.{,20000}?)\1"
 _NOISE = r"(?m)^[\w./-]+\(config[\w-]*\)#|^ *<?-{2,3} ?More ?-{2,3}>?(?:[ \x08]*\x08)?"
@@ -170,11 +176,12 @@ class Outline:
 
     def _read(self, number: int, line: str) -> None:
         if self._list and (entry := _ENTRY_IN_LIST(line)):
-            self._add(self._list, entry, number, line)
-        elif entry := _ENTRY_ALONE(line) or _ENTRY_AFTER_HEADING(line):
+            return self._add(self._list, entry, number, line)
+        first = line.split(None, 1)[0].lower()
+        if first in _LIST_WORDS and (entry := _ENTRY_ALONE(line) or _ENTRY_AFTER_HEADING(line)):
             self._list = self._inside = None
             self._entry_alone(entry, number, line)
-        elif self._heading(number, line):
+        elif first in _HEADING_WORDS and self._heading(number, line):
             self._indent = _indent(line)
         elif self._inside:
             if not self._inside(number, line, _indent(line) > self._indent):
@@ -183,13 +190,18 @@ class Outline:
             self._enter(self._open(self.name, number, "ios", 6 if " ipv6 " in line else 4))
             self._indent = _indent(line)
             self._read(number, line)
+        return None
 
     def _heading(self, number: int, line: str) -> bool:
         """Acts on a line that starts a section or stands alone, if it is one that matters."""
         before = self._list, self._inside
         self._list = self._inside = None
         words = line.split()
-        if found := _OTHER_LIST(line):
+        if words[0][0] in "oO" and (found := _GROUP(line)):
+            kind = found["kind"].lower().split()[-1]
+            group = Group("ports" if found["ports"] else _GROUP_KINDS.get(kind, "addresses"), kind == "address", [])
+            self._inside = partial(self._member, self.groups.setdefault(found["name"], group))
+        elif found := _OTHER_LIST(line):
             self._not_modelled(found[1], number)
             self._inside = lambda number, line, indented: indented or bool(_ENTRY_IN_LIST(line))
         elif found := _LIST(line):
@@ -202,10 +214,6 @@ class Outline:
                 self.lists.pop((found["name"], key), None)
         elif found := _ELEMENTS(line):
             self._open(found[1], number, "asa", None).elements = int(found[2])
-        elif found := _GROUP(line):
-            kind = found["kind"].lower().split()[-1]
-            group = Group("ports" if found["ports"] else _GROUP_KINDS.get(kind, "addresses"), kind == "address", [])
-            self._inside = partial(self._member, self.groups.setdefault(found["name"], group))
         elif found := _INTERFACE(line):
             self.interfaces.append(Interface("".join(found[1].split())))
             self._inside = partial(self._in_interface, self.interfaces[-1])
@@ -311,8 +319,8 @@ class Outline:
             return False
         if not (indented or _NAMED_MEMBER(line) or re.match(r"\s*(?:\d|(?:tcp|udp|tcp-udp|icmp|eq)\s)", line)):
             return False
-        line = re.sub(r"group-object(?=\s)", "object-group", line, count=1)
-        line = re.sub(r"(?<=fqdn )v[46] ", "   ", line)
+        line = line.replace("group-object ", "object-group ", 1).replace("group-object\t", "object-group ", 1)
+        line = line.replace("fqdn v4 ", "fqdn    ").replace("fqdn v6 ", "fqdn    ")
         keyword = _MEMBER(line)
         group.members.append((number, _rest(line, keyword.end() if keyword else 0)))
         return True

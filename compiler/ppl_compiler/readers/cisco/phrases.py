@@ -31,9 +31,11 @@ _ADDRESSES = ("any", "host", "network", "prefix", "address_range", "named")
 _PORTS = ("ports", "port_range")
 # The last dot of an IPv4 address and the first colon of an IPv6 one stay in the shape, which tells them from numbers.
 _NUMBERS = r"\d(?<!\w\d)\d*(?:\.\d+\.\d+)?\b"
-_LITERALS = rf"(?<=group )\S+|(?<=object )\S+|(?<=0x)\w+|(?<=:)[\da-fA-F:.]+|\b[\da-fA-F]+(?=:)|{_NUMBERS}"
+_GROUP_NAMES = r"(?<=.group |object )\S+"
+_HEXADECIMAL = r"(?<=0x)\w+|(?<=:)[\da-fA-F:.]+|\b[\da-fA-F]+(?=:)"
 _GROUP_SIGNS = "object", "addrgroup", "portgroup", "net-group", "port-group"
-_GROUP_WORDS = {"addresses": "addrgroup   ", "ports": "portgroup   "}
+_GROUP_WORDS = {"addresses": "   addrgroup", "ports": "   portgroup"}
+_GROUP_USE = re.compile(r"object-group(?=\s+(\S+))")
 
 
 class Scope(NamedTuple):
@@ -70,16 +72,14 @@ class Matcher:
 
         if aliases:
             line = re.sub(r"(?<=host )\S+|(?<!\S)(?<!group )(?<!object )\S+(?= +255\.)", address, line)
-        return re.sub(r"object-group(?=\s+(\S+))", kind, line) if "object-group" in line else line
+        return _GROUP_USE.sub(kind, line) if "object-group" in line else line
 
     def _parser(self, scope: Scope) -> LineParser[Formula]:
-        signs = (*_GROUP_SIGNS, *(() if scope.version == 4 else ("::", " 0x")))
-        plain = not any(sign in self.outline.source.text for sign in signs)  # the short pattern is much quicker
-        return LineParser(
-            ppl_grammars.load("cisco"),
-            lambda shape: _Plan(self, scope, shape).builder(),
-            _NUMBERS if plain else _LITERALS,
-        )
+        needs = {_GROUP_NAMES: _GROUP_SIGNS, _HEXADECIMAL: () if scope.version == 4 else ("::", " 0x")}
+        text = self.outline.source.text  # each kind of literal slows the cutting of every line
+        literals = [kind for kind, signs in needs.items() if any(sign in text for sign in signs)]
+        grammar = ppl_grammars.load("cisco")
+        return LineParser(grammar, lambda shape: _Plan(self, scope, shape).builder(), "|".join([*literals, _NUMBERS]))
 
     def _group(self, scope: Scope, name: str) -> Formula:
         group = self.outline.groups.get(name)

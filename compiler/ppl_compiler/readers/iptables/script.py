@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import takewhile
+from dataclasses import dataclass, field
 
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, problem_at
@@ -16,7 +15,11 @@ MAX_LOOP_DEPTH = 16
 """Of loops and calls together."""
 MAX_VALUE_LENGTH = 1_000_000
 
-_PLAIN = re.compile(r'(?:sudo )?(?:/[\w/]+/)?ip(6?)tables (-[\w ,.:/!+@=-]*(?:"[^"$`\\]*"[\w ,.:/!+@=-]*)*)')
+_ONLY_WORDS = re.compile(r"(?!function |cat )[\w$ ,.:/!+@=-]+").fullmatch
+_IS_LITERAL = re.compile(r"[\w,.:/!+@=-]+").fullmatch
+_IS_ARGUMENT = re.compile(r"[1-9@]").fullmatch
+_LISTS = re.compile(r'"[^"]*"|((?<!\S)(?:-[nvx]*[LS][nvx]*|--list\S*)(?!\S))').findall
+_ASSIGNMENT = re.compile(r"(\w+)(\+?)=(.*)").fullmatch
 _TOOL = re.compile(r"(?:.*/)?ip(6?)tables(?:-nft|-legacy)?")
 _TOKEN = re.compile(
     r"""[ \t]*(?:\#.*|\d?(?:&?>>?|<(?!<))&?[ \t]*[^\s;&|()]+|(?P<operator>&&|\|\||;;|<<|[;|&()])"""
@@ -34,7 +37,6 @@ _HARMLESS = re.compile(
     r"(?:.*/)?(?:echo|printf|modprobe|depmod|sysctl|set|sleep|logger|true|false|:|\[\[?|test|cd|mkdir|touch|chmod|cat|tee"
     r"|grep|ip|ipset|ifconfig|route|date|clear|umask|ip6?tables(?:-nft|-legacy)?-save)"
 )
-_ARGUMENTS = "123456789@"
 _HINT = "run the script, and check the output of iptables-save instead"
 
 _Simple = tuple[int, str, list[str]]
@@ -44,8 +46,10 @@ _Simple = tuple[int, str, list[str]]
 @dataclass
 class _Call:
     depth: int
-    hidden: dict[str, str | None]
-    """What the function's arguments and local variables stand in front of."""
+    arguments: list[str] | None
+    """None where they are not known."""
+    hidden: dict[str, str | None] = field(default_factory=dict)
+    """What the function's local variables stand in front of."""
     returned: bool = False
 
 
@@ -71,8 +75,8 @@ def _commands(source: Source) -> Iterator[_Simple]:
             continue
         in_array = False
         text, pending, position = (pending + line).strip().removeprefix("$ "), "", 0
-        if plain := _PLAIN.fullmatch(text):
-            yield start, operator, ["", plain[1], plain[2]]
+        if _ONLY_WORDS(text):
+            yield start, operator, text.split()
             operator = ";"
             continue
         words: list[str] = []
@@ -136,7 +140,8 @@ class _Shell:
             if self.count > MAX_COMMANDS or loops > MAX_LOOP_DEPTH:
                 message = f"the script is over the limit of {MAX_COMMANDS} commands or {MAX_LOOP_DEPTH} nested blocks"
                 raise BadInput(Problem(Span(self.source, line), message, _HINT))
-            words = words[len(list(takewhile(("then", "do", "else").__contains__, words))) :]
+            while words and words[0] in ("then", "do", "else"):
+                words = words[1:]
             try:
                 if words[:1] == ["for"] and operator == ";" and (values := self._values(words)) is not None:
                     end = _end_of(commands, index, ("for", "while", "until"), "done", 1)
@@ -177,35 +182,29 @@ class _Shell:
         words = self._assign(words, sure)
         if not words:
             return
-        if words[0]:
-            name = self._name(words)
-            if name in self.functions:
-                return (yield from self._call(name, words[1:], sure, loops))
-            if not (tool := _TOOL.fullmatch(name)):
-                return self._other(line, name, words, sure)
-            arguments = [value for word in words for value in self._expand(word)]
-            words = ["", tool[1], " ".join(map(_quote, arguments[arguments.index(name) + 1 :]))]
-        if re.search(r"(?:^| )(?:-[nvx]*[LS][nvx]*|--list\S*)(?: |$)", re.sub('"[^"]*"', "", words[2])):
+        name = self._name(words)
+        if name in self.functions:
+            return (yield from self._call(name, words[1:], sure, loops))
+        if not (tool := _TOOL.fullmatch(name)):
+            return self._other(line, name, words, sure)
+        values = [value for word in words for value in self._expand(word)]
+        arguments = _joined(values[values.index(name) + 1 :])
+        if any(_LISTS(arguments)):
             return
         if not sure:
             raise BadValue("whether this command runs depends on a condition or loop of the shell", _HINT)
-        version = 6 if words[1] else 4
-        yield line, words[2], version, "filter"
+        version = 6 if tool[1] else 4
+        yield line, arguments, version, "filter"
         self.succeeded = not self.families[version].failed
 
     def _call(self, name: str, words: list[str], sure: bool, loops: int) -> Iterator[Line]:
-        call = _Call(self.depth, {key: self.variables.get(key) for key in _ARGUMENTS})
-        self._set_arguments(self._known(words))
+        call = _Call(self.depth, self._known(words))
         self.calls.append(call)
         self.depth += not sure
         yield from self.run(self.functions[name], loops + 1)
         self.depth = self.calls.pop().depth
         for key, value in call.hidden.items():
             self._set(key, value)
-
-    def _set_arguments(self, values: list[str] | None) -> None:
-        for index, key in enumerate(_ARGUMENTS):
-            self._set(key, None if values is None else "\0".join(values if key == "@" else values[index : index + 1]))
 
     def _set(self, name: str, value: str | None) -> None:
         """None is a value that is not known."""
@@ -234,7 +233,7 @@ class _Shell:
                 self.calls[-1].hidden.setdefault(name, self.variables.get(name))
         if words[:1] in (["export"], ["readonly"], ["local"], ["declare"]):
             words = [word for word in words if "=" in word]
-        while words and (assignment := re.fullmatch(r"(\w+)(\+?)=(.*)", words[0])):
+        while words and (assignment := _ASSIGNMENT(words[0])):
             (name, adds, text), words = assignment.groups(), words[1:]
             values = self._known([f"${{{name}}}" * len(adds) + text], split=False) if sure else None
             self._set(name, None if values is None else " ".join(values))
@@ -257,8 +256,8 @@ class _Shell:
             self.calls[-1].returned = sure
             self.depth += 1  # the rest of the function may not run
         elif name == "shift" and self.calls:
-            rest = self.variables["@"].split("\0")[1:] if sure and len(words) == 1 and "@" in self.variables else None
-            self._set_arguments(rest)
+            call = self.calls[-1]
+            call.arguments = call.arguments and call.arguments[1:] if sure and len(words) == 1 else None
         elif not _HARMLESS.fullmatch(name) or re.search(r"(?:\$\(|`)[^)`]*ip6?tables ", " ".join(words)):
             if name in ("source", ".", "eval", "read", "unset"):
                 self.variables.clear()
@@ -267,6 +266,10 @@ class _Shell:
             self.remarks.append(Unchecked(Subject(name, Span(self.source, line)), reason))
 
     def _expand(self, word: str, split: bool = True) -> list[str]:
+        if _IS_LITERAL(word):
+            return [word]
+        if word[:1] == "$" and _IS_LITERAL(value := self._value(word[1:]) or ""):
+            return [value]
         text = ""
         for piece in _PIECE.findall(_WHICH.sub(r"\1", word)):
             if piece[0] in "'\\":
@@ -280,22 +283,35 @@ class _Shell:
     def _substitute(self, text: str) -> str:
         def value(found: re.Match[str]) -> str:
             name = found[1] or found[2]
-            if found[3] is not None and name not in self.variables and self._is_inherited(name):
+            known = self._value(name or "")
+            if found[3] is not None and known is None and self._is_inherited(name):
                 reason = f"{name} is taken to be unset when the script starts, so that its default counts"
                 self.remarks.append(Unchecked(Subject(name, Span(self.source, self.line)), reason))
                 return found[3]
-            if name not in self.variables:
+            if known is None:
                 raise BadValue(f"the value of {found[0]} is not known from the script alone", _HINT)
-            return self.variables[name] or found[3] or ""
+            return known or found[3] or ""
 
         return _VARIABLE.sub(value, text)
 
+    def _value(self, name: str) -> str | None:
+        if not self.calls or not _IS_ARGUMENT(name):
+            return self.variables.get(name)
+        if (values := self.calls[-1].arguments) is None:
+            return None
+        text = "\0".join(values if name == "@" else values[int(name) - 1 : int(name)])
+        return text if len(text) <= MAX_VALUE_LENGTH else None
+
     def _is_inherited(self, name: str) -> bool:
-        return self.assigned is not None and name not in self.assigned
+        return self.assigned is not None and name not in self.assigned and not (self.calls and _IS_ARGUMENT(name))
 
 
-def _quote(word: str) -> str:
-    return word if re.fullmatch(r'[^\s"]+', word) else '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
+def _joined(words: list[str]) -> str:
+    """With the quotes that `iptables-save` would write."""
+    text = " ".join(words)
+    if '"' not in text and text.split() == words:
+        return text
+    return " ".join(w if re.fullmatch(r'[^\s"]+', w) else '"' + re.sub(r'(["\\])', r"\\\1", w) + '"' for w in words)
 
 
 def _end_of(commands: list[_Simple], start: int, openers: tuple[str, ...], closer: str, depth: int) -> int:

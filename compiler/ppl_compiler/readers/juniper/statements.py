@@ -1,7 +1,7 @@
 """A Junos configuration, in braces or in `set` form, as the list of its active statements."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ppl_compiler.model.source import BadInput, Problem, Source, Span
 from ppl_compiler.readers.lines import refuse_long_lines
@@ -20,12 +20,12 @@ _PROMPT = re.compile(
 )
 _STATEMENT = re.compile(r'(\s*+)((?:[^;{}"]++|"(?:[^"\\]|\\.)*+")*+)([;{}"]|\Z)')
 _EDIT = re.compile(r"^[ \t]*\[edit ?(.*)\][ \t]*$", re.MULTILINE)
-_COMMANDS = ("set", "delete", "deactivate", "activate", "insert", "edit", "top")
+_CHANGES = ("set", "delete", "deactivate", "activate", "insert")
 _PARENTS = {"family": ("firewall",), "filter": ("firewall",), "prefix-list": ("policy-options",)}
 _MARKS = ("inactive:", "delete:", "replace:", "protect:", "active:")
 
 
-def statements(source: Source, name: str) -> list[Statement]:
+def statements(source: Source, name: str) -> Iterable[Statement]:
     """`name` is for a filter of which only the terms are shown."""
     refuse_long_lines(source)
     text = source.text
@@ -33,9 +33,11 @@ def statements(source: Source, name: str) -> list[Statement]:
         text = _PROMPT.sub("", text)
     if "#" in text or "/*" in text:
         text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-    if not re.search(r"(?m)\{[ \t]*$", text) and re.search(r"(?mi)^[ \t]*set\s", text):
-        return _commands(source, text)
-    return list(_braces(source, _EDIT.sub("", text) if "[edit" in text else text, name))
+    if re.search(r"(?m)\{[ \t]*$", text) or not re.search(r"(?mi)^[ \t]*set\s", text):
+        return _braces(source, _EDIT.sub("", text) if "[edit" in text else text, name)
+    if re.search(r"(?i)\n[ \t]*+(?:delete|deactivate|insert)\b", "\n" + text):
+        return _applied(_commands(source, text))
+    return ((line, path) for line, verb, path in _commands(source, text) if verb == "set")  # none need be kept
 
 
 def _words(text: str) -> Words:
@@ -79,18 +81,29 @@ def _braces(source: Source, text: str, name: str) -> Iterator[Statement]:
             line += body.count("\n")
 
 
-def _commands(source: Source, text: str) -> list[Statement]:
-    found: list[Statement] = []
-    inactive: set[Words] = set()
-    deleted: dict[Words, int] = {}
+def _commands(source: Source, text: str) -> Iterator[tuple[int, str, Words]]:
+    """Each with its line, its verb, and its path from the top."""
     base: Words = ()
     for line, command in enumerate(text.split("\n"), source.first_line):
-        if command.startswith("set ") and not base:
-            found.append((line, _words(command[4:])))
-            continue
         if not (words := _words(command)):
             continue
         verb, path = words[0].lower(), base + words[1:]
+        if verb in _CHANGES:
+            yield line, verb, path
+        elif verb in ("edit", "top"):
+            base = path if verb == "edit" else ()
+        elif edit := _EDIT.match(command):
+            base = _words(edit[1])
+        elif "firewall" in path[:1] and verb not in ("annotate", "protect", "show", "commit", "exit"):
+            hint = f"the commands that are read are {', '.join(_CHANGES)}, edit, top"
+            raise _bad(source, line, f"cannot apply {verb}", hint)
+
+
+def _applied(commands: Iterable[tuple[int, str, Words]]) -> list[Statement]:
+    found: list[Statement] = []
+    inactive: set[Words] = set()
+    deleted: dict[Words, int] = {}
+    for line, verb, path in commands:
         if verb == "set":
             found.append((line, path))
         elif verb == "delete":
@@ -99,14 +112,8 @@ def _commands(source: Source, text: str) -> list[Statement]:
             inactive.add(path)
         elif verb == "activate":
             inactive.discard(path)
-        elif verb == "insert" and path[-3:-1] in (("before", "term"), ("after", "term")):
+        elif path[-3:-1] in (("before", "term"), ("after", "term")):
             found = _moved(found, path[:-3], (*path[:-4], path[-1]), path[-3] == "after")
-        elif verb in ("edit", "top"):
-            base = path if verb == "edit" else ()
-        elif edit := _EDIT.match(command):
-            base = _words(edit[1])
-        elif "firewall" in path[:1] and verb not in ("annotate", "protect", "show", "commit", "exit", "insert"):
-            raise _bad(source, line, f"cannot apply {verb}", f"the commands that are read are {', '.join(_COMMANDS)}")
     for length in {len(path) for path in deleted}:
         found = [(line, words) for line, words in found if line > deleted.get(words[:length], 0)]
     for length in {len(path) for path in inactive}:
