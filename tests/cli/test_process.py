@@ -133,6 +133,12 @@ def test_a_closed_pipe_ends_it_quietly(write, command):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+@pytest.mark.parametrize("line", ["missing.txt 2>&-", "missing.txt 2>/dev/full", "- <&- >&-"])
+def test_bad_input_exits_with_2_whatever_became_of_the_streams(command, line):
+    done = call("sh", "-c", f'"$0" {line}', command)
+    assert (done.returncode, done.stdout) == (2, "") and "fault" not in done.stderr
+
+
 def test_colour_and_progress_are_for_terminals(write):
     write("r.txt", CLEAN)
     slow = with_rule_check("time.sleep(1.5)")

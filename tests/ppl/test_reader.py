@@ -208,3 +208,9 @@ def test_a_closing_brace_can_end_a_definition():
 def test_each_prefix_of_a_host_keeps_its_length():
     read = document("define host a 10.0.0.0/8, 10.1.0.5; define host b 10.1.0.0/24;")
     assert holds(read_predicate("src_ip == a", read), read_packet({"src_ip": "10.1.0.5"}))
+
+
+@pytest.mark.parametrize("slip", ["xouter1234", "router1234x"])
+def test_a_slip_is_matched_among_thousands_of_names(slip):
+    text = f"define node {', '.join(f'router{n}' for n in range(1500))}; define link <router1, {slip}>;"
+    assert [p.hint for p in read_names(Source("x", text)).problems] == ["did you mean router1234?"]

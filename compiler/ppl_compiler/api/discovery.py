@@ -15,7 +15,7 @@ _FOREIGN_SUFFIXES = (
     ".toml", ".yml", ".yaml", ".lock", ".log", ".sarif", ".diff", ".patch", ".orig", ".bak", ".j2", ".erb", "~",
 )  # fmt: skip
 _FOREIGN_FOLDERS = ("node_modules", "__pycache__", "site-packages")
-_TEXT_TEST_BYTES, _SNIFFED_BYTES = 1 << 16, 1 << 26  # a router's filters may follow megabytes of prefix lists
+_TEXT_TEST_BYTES = 1 << 16
 FILE_REFERENCE = r'(?is)//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)|\b(?:include|from|ipsets?)\s*"([^"\n\0]+)"|"[^"\n]*"'
 
 
@@ -132,7 +132,7 @@ def _head(path: str) -> Source:
             encoding = detect_encoding(head)
             if "\0" in head.decode(encoding, "replace"):
                 return Source(path, "")
-            head += file.read(_SNIFFED_BYTES) if len(head) == _TEXT_TEST_BYTES else b""
+            head += file.read(readers.SEARCHED) if len(head) == _TEXT_TEST_BYTES else b""
     except OSError as error:
         raise BadInput(Problem(None, f"cannot read {path}: {error.strerror}", "check its permissions")) from None
     return Source(path, head.decode(encoding, "replace"))

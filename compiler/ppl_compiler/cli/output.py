@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import TextIO
 
@@ -35,7 +36,9 @@ def show_json(answer: Mapping[str, object]) -> None:
 def show_problems(problems: Iterable[Problem]) -> None:
     from ppl_compiler.reports.text import problem_lines
 
-    print("\n\n".join("\n".join(problem_lines(problem, style(sys.stderr))) for problem in problems), file=sys.stderr)
+    paragraphs = ("\n".join(problem_lines(problem, style(sys.stderr))) for problem in problems)
+    with suppress(OSError):  # the exit code still tells
+        print("\n\n".join(paragraphs), file=sys.stderr)
 
 
 def show_report(report: Report, args: Namespace) -> int:

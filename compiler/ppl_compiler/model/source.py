@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 MAX_FILE_BYTES = 512 * 2**20
+_MOST_COMPARED = 1000
 STDIN = "<stdin>"
 COLOUR = r"\x1b\[[\d;:]*[mK]"
 _overlay: ContextVar[Mapping[str, bytes] | None] = ContextVar("overlay", default=None)
@@ -128,5 +129,16 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     spelling = {name.lower(): name for name in known}
-    nearest = get_close_matches(word.lower(), spelling, n=1)
+    word, names = word.lower(), list(spelling)
+    if len(names) > _MOST_COMPARED:  # a slip leaves the start or the end of a name as it was
+        backwards = _around(word[::-1], [name[::-1] for name in names])
+        names = [*_around(word, names), *(name[::-1] for name in backwards)]
+    nearest = get_close_matches(word, names, n=1)
     return f"did you mean {spelling[nearest[0]]}?" if nearest else ""
+
+
+def _around(word: str, names: list[str]) -> list[str]:
+    """The names next to the word in alphabetical order."""
+    names = sorted([*names, word])
+    at, reach = names.index(word), _MOST_COMPARED // 4
+    return names[max(at - reach, 0) : at] + names[at + 1 : at + 1 + reach]

@@ -18,6 +18,7 @@ FLOW_FORMATS = ("openflow", "controllers")
 ROUTE_FORMATS = ("routes",)
 FORMATS = ("ppl", "verefoo", *FIREWALL_FORMATS, *FLOW_FORMATS, *ROUTE_FORMATS)
 _HEAD = 4096  # most files show their format at once
+SEARCHED = 64 * 2**20  # but a router's filters may follow megabytes of prefix lists
 
 
 class Context(NamedTuple):
@@ -39,7 +40,7 @@ def detect(source: Source, among: Iterable[str] = FORMATS) -> str | None:
     `^`: the first line is given one too.
     """
     signatures = {name: import_module(f"{__name__}.{name}").SIGNATURE for name in among}
-    for end in (_HEAD, 16 * _HEAD, len(source.text)):
+    for end in (_HEAD, 16 * _HEAD, SEARCHED):
         text = "\n" + source.text[:end]
         found = {
             name: match.start()

@@ -21,7 +21,7 @@ from ppl_compiler.readers.lines import MAX_PROBLEMS
 from ppl_grammars import load
 
 MAX_NESTING = 64
-_MOST_SHAPES = 2000
+_MOST_SHAPES, _MOST_SKIPPED = 2000, 20_000
 _LINE = re.compile(r'(?:[^\n;"#/]{1,40}+|"[^"\n]*+"|/(?![/*])){0,40}+;?')  # a short one, up to its ; or comment
 _POLICY_HINT = "a policy reads: id maker {paths} {target} {conditions} {actions}"
 _TABLE_PARTS = re.compile(
@@ -300,7 +300,9 @@ class Parser:
         if first.type == "WORD":  # no line inside a policy starts with a name and a brace
             starts = re.compile(starts.pattern + r'|[\w".-]++\s*+\{[^{}]*+\}\s*+\{')
         defines_table = re.compile(r"(?i)define\s++(?:flows|routes|firewall)\b").match(text, first.start)
-        while (word := self._peek()).type != "$END":
+        for _ in range(_MOST_SKIPPED):
+            if (word := self._peek()).type == "$END":
+                return
             previous_end = self.words[-1].end if self.words else 0
             begins_line = "\n" in text[previous_end : word.start]
             if word.start > first.start and (word.type == "DEFINE" or (begins_line and starts.match(text, word.start))):
@@ -311,6 +313,7 @@ class Parser:
                 return
             if word.text == ";" and re.compile(r"[ \t]*+(?:$|//|#|/\*)", re.M).match(text, word.end):
                 return
+        self._give_up()
 
     def _unexpected(self, start: str, word: Word, taken: list[Word], expected: set[str]) -> BadInput:
         if word.text.startswith("/*"):
