@@ -14,6 +14,7 @@ MISS, DROPPED = ["black-hole"], ["dropped"]
 SET = "actions=write_actions(output:2),goto_table:1"
 CLAUSES = "priority=9,ip,nw_dst=2.2.2.2,actions=conjunction(7,1/2)\npriority={},tcp,actions=conjunction(7,2/2)\n"
 FALLBACK = "\npriority=5,actions=3"
+FAILOVER = "group_id=1,type=ff,bucket=watch_port:2,output:2,bucket=watch_port:3,output:3\nactions=group:1"
 TWO = {"dst_ip": "2.2.2.2"}
 
 TRAPS = [
@@ -53,6 +54,18 @@ TRAPS = [
     ("ip,actions=mod_tp_dst:22,2", {}, ["2 dst_port=22"]),
     ("tcp,tp_dst=80,actions=drop" + FALLBACK, {"fragment": "first"}, ["3"]),
     ("actions=flood", {"ports": ("1", "2", "LOCAL")}, ["2", "LOCAL"]),
+    ("actions=flood,all\novs-ofctl mod-port s1 3 no-flood", {}, ["2", "4", "2", "3", "4"]),
+    ("actions=flood\nmininet> dpctl mod-port s1-eth3 no-flood", {}, ["2", "4"]),
+    ("actions=flood\novs-ofctl mod-port s1 3 no-flood\novs-ofctl mod-port s1 3 flood # again", {}, ["2", "3", "4"]),
+    ("actions=flood\novs-ofctl mod-port s1 uplink no-flood", {}, ["unknown"]),
+    ("actions=2,all\novs-ofctl mod-port s1 2 down", {}, ["3", "4"]),
+    ("actions=2\novs-ofctl mod-port s1 1 no-receive", {}, DROPPED),
+    (f"{FAILOVER}\novs-ofctl mod-port s1 2 down", {}, ["3"]),
+    ("table=9,actions=2\novs-ofctl -O OpenFlow11 mod-table s1 all continue", {}, ["2"]),
+    ("actions=resubmit(,1)\ntable=2,actions=2\novs-ofctl mod-table s1 1 continue", {}, MISS),
+    ("udp,actions=2\novs-ofctl mod-table s1 0 controller", {}, ["controller"]),
+    ("tcp,tp_dst=80,actions=2\novs-ofctl set-frags s1 nx-match", {"fragment": "first"}, ["2"]),
+    ("actions=2\novs-ofctl set-frags s1 drop", {"fragment": "first"}, DROPPED),
     ("actions=all", {}, ["2", "3", "4"]),
     ("actions=normal", {"eth_dst": "01:80:c2:00:00:00"}, DROPPED),
     ("ip,actions=3,dec_ttl,2,goto_table:1\ntable=1,actions=4", {"ttl": 1}, ["3"]),
@@ -91,6 +104,12 @@ def test_goto_must_be_last_and_forward(flows):
         read(flows)
 
 
+@pytest.mark.parametrize("command", ["set-frags s1 reassemble", "mod-port s1 2", "mod-table s1 999 continue"])
+def test_a_setting_that_is_not_understood_is_refused(command):
+    with pytest.raises(BadInput, match=r"s1\.flows:2:"):
+        read(f"actions=2\novs-ofctl {command}")
+
+
 def test_either_of_two_equal_priorities_may_win():
     assert ways("ip,nw_dst=2.0.0.0/8,actions=2\nip,nw_dst=2.2.2.2,actions=3", **TWO) == [["2"], ["3"]]
 
@@ -102,8 +121,7 @@ def test_a_select_group_takes_any_bucket_with_weight():
 
 @pytest.mark.parametrize(("down", "expected"), [("", ["2"]), ("2", ["3"]), ("23", DROPPED)])
 def test_fast_failover_takes_the_first_live_bucket(down, expected):
-    flows = "group_id=1,type=ff,bucket=watch_port:2,output:2,bucket=watch_port:3,output:3\nactions=group:1"
-    assert copies(flows, scratch={f.port_down(port): 1 for port in down}) == expected
+    assert copies(FAILOVER, scratch={f.port_down(port): 1 for port in down}) == expected
 
 
 def test_only_the_mark_is_part_of_the_packet_that_the_next_bridge_gets():

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from ppl_compiler.model.source import BadInput, Problem, did_you_mean
@@ -14,6 +14,7 @@ from ppl_compiler.readers.live.pulled import Pulled, Switch
 _ANY_VERSION = "--protocols=" + ",".join(f"OpenFlow1{minor}" for minor in range(6))
 _COLUMNS = {"Bridge": "name,ports", "Port": "_uuid,interfaces", "Interface": "_uuid,name,ofport,type,options"}
 _LOCAL, _INTERNAL_TABLE, _HIGHEST_PRIORITY = 65534, 254, 65535
+_PORT_FLAGS = {"PORT_DOWN": "down", "NO_FLOOD": "no-flood", "NO_FWD": "no-forward", "NO_RECV": "no-receive"}
 _COUNTERS = re.compile(r"\b(?:duration|n_(?:offload_)?(?:packets|bytes)|idle_age|hard_age)=[\d.]+s?, ")
 
 
@@ -96,8 +97,8 @@ def _tables(bridge: str, pulled: Pulled, seconds: float) -> dict[str, str]:
     folder = os.environ.get("OVS_RUNDIR") or "/var/run/openvswitch"
     target = f"unix:{folder}/{bridge}.mgmt" if ":" in bridge else bridge
 
-    def ofctl(what: str) -> str:
-        return _run(seconds, "ovs-ofctl", _ANY_VERSION, "--no-names", "--", what, target)
+    def ofctl(what: str, versions: str = _ANY_VERSION) -> str:
+        return _run(seconds, "ovs-ofctl", versions, "--no-names", "--", what, target)
 
     try:
         flows = _run(seconds, "ovs-appctl", "--", "bridge/dump-flows", bridge)
@@ -109,10 +110,33 @@ def _tables(bridge: str, pulled: Pulled, seconds: float) -> dict[str, str]:
     lines = (_COUNTERS.sub("", line.strip()) for line in flows.split("\n") if "actions=" in line)
     ranked = sorted((_rank(line), line) for line in lines)
     shown = [line for (table, lower), line in ranked if table != _INTERNAL_TABLE and -lower <= _HIGHEST_PRIORITY]
-    tables = {"flows": "\n".join(["NXST_FLOW reply:", *shown, ""])}
+    tables = {"flows": "\n".join(["NXST_FLOW reply:", *shown, *_settings(bridge, ofctl), ""])}
     if groups := sorted(line.strip() for line in ofctl("dump-groups").split("\n") if "group_id=" in line):
         tables["groups"] = "\n".join([*groups, ""])
     return tables
+
+
+def _settings(bridge: str, ofctl: Callable[..., str]) -> Iterator[str]:
+    """The commands that would give a new bridge this one's settings, as far as its OpenFlow versions show them."""
+    name = re.sub(r"\W", "_", bridge, flags=re.ASCII)
+    try:
+        shown = ofctl("show", "--protocols=OpenFlow10")  # no later version has no-flood
+    except BadInput:
+        shown = ofctl("show")
+    for port, flags in re.findall(r"(?m)^ (\d+|LOCAL)\(.*\n +config: +(.*)", shown):
+        yield from (f"ovs-ofctl mod-port {name} {port} {_PORT_FLAGS[f]}" for f in flags.split() if f in _PORT_FLAGS)
+    if mode := re.search(r"(?m)^OFPT_GET_CONFIG_REPLY.* frags=(drop|nx-match)", shown):
+        yield f"ovs-ofctl set-frags {name} {mode[1]}"
+    try:
+        tables = ofctl("dump-tables", "--protocols=OpenFlow12")  # 1.1 prints "continue" as "drop"
+    except BadInput:
+        return
+    continues = False
+    for first, last, text in re.findall(r"(?m)^  tables? (\d+)(?:\.\.\.(\d+))?\b(.*(?:\n    .*)*)", tables):
+        if miss := re.search(r"config=(\w+)", text):
+            continues = miss[1] == "continue"
+        numbers = range(int(first), int(last or first) + 1) if continues else ()
+        yield from (f"ovs-ofctl -O OpenFlow12 mod-table {name} {number} continue" for number in numbers)
 
 
 def _rank(flow: str) -> tuple[int, int]:

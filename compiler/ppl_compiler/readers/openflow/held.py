@@ -7,6 +7,7 @@ from typing import TypeAlias
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.source import Source, Span
 from ppl_compiler.readers.openflow.flows import Flow, FlowKey, Group, Match, TableId, Term
+from ppl_compiler.readers.openflow.settings import Settings
 from ppl_solvers.ranges import Range
 
 INTERNAL_TABLE = 254
@@ -28,6 +29,7 @@ class Switch:
         self.routed: dict[TableId, dict[tuple[Range, int], Routed]] = defaultdict(dict)
         """By table, then by prefix and priority."""
         self.groups: dict[int, tuple[Group, Span]] = {}
+        self.settings = Settings()
         self.added = 0
 
     def add(self, entry: Flow | Group, span: Span) -> None:

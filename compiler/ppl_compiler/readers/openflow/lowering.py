@@ -1,6 +1,6 @@
 """OpenFlow's actions and groups, as programs of the model's primitives."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ppl_compiler.model import actions as a
@@ -13,15 +13,20 @@ from ppl_compiler.readers.openflow.action_set import ActionSet, in_order
 from ppl_compiler.readers.openflow.fields import CT_LABEL, CT_STATE, IP_FRAG, VIRTUAL_PORTS, width_of
 from ppl_compiler.readers.openflow.flows import Bits, Bucket, Group, Op, Ops, TableId, Term, nested
 from ppl_compiler.readers.openflow.matches import TWO_TAGS
-from ppl_solvers.formula import FALSE, TRUE, Formula, Var, any_of, between, equals, negate
+from ppl_compiler.readers.openflow.settings import TABLES, Settings
+from ppl_solvers.formula import FALSE, TRUE, Formula, Var, all_of, any_of, between, equals, negate, one_of
 
 _REAL_PORT, _PORT_REPLACED = Var("real in_port", f.IN_PORT.width), Var("in_port replaced", 1)
 _RESTORE_PORT = If(equals(_PORT_REPLACED, 1), (Copy(_REAL_PORT, f.IN_PORT), Set(_REAL_PORT, 0), Set(_PORT_REPLACED, 0)))
-_NORMAL: Program = (
-    Assume("normal floods over trunk ports, as it does until it has learned the destination"),
-    If(negate(between(f.ETH_DST, 0x0180C2000000, 0x0180C200000F)), (Output(None),)),
-)
+_RESUBMITTED = Var("resubmitted", 1)
+_FLOODING = Assume("normal floods over trunk ports, as it does until it has learned the destination")
+_IS_FORWARDED = negate(between(f.ETH_DST, 0x0180C2000000, 0x0180C200000F))
+_IP_HEADER = frozenset((f.SRC_IP, f.DST_IP, f.SRC_IP6, f.DST_IP6, f.DSCP, f.ECN, f.TTL, f.FLOW_LABEL))
+_PROTOCOL_0 = all_of(f.IS_IP, equals(f.PROTOCOL, 0))
+_ASSUME_REWRITTEN = If(_PROTOCOL_0, (Assume("the switch rewrites IP protocol 0, which Open vSwitch does not"),))
+_REWRITE_UNKNOWN = If(_PROTOCOL_0, (unknown("a rewrite of IP protocol 0 is not modelled"),))
 _NO_NUMBERS = unknown("the number of a port that is only known by name is not modelled: dump with --no-names")
+_NO_ORDER = unknown("the table after one that is only known by name is not known: dump with --no-names")
 _MAX_WATCH_DEPTH = 8
 
 
@@ -34,19 +39,24 @@ class Features(NamedTuple):
     port_names: bool
     looked_up_by_port: frozenset[TableId]
     """The tables that `resubmit` searches with another `in_port`."""
+    resubmitted: frozenset[TableId]
+    protocol_0: bool
 
 
-def survey(lists: Iterable[tuple[TableId, Ops]], terms: Iterable[Term], ports: Iterable[str]) -> Features:
+def survey(lists: Iterable[tuple[TableId, Ops]], terms: Collection[Term], ports: Iterable[str]) -> Features:
     ops = [(table, op) for table, written in lists for op in nested(written)]
     names = {op.name for _, op in ops}
+    resubmits = [
+        (table if op.args[1] is None else op.args[1], op.args[0]) for table, op in ops if op.name == "resubmit"
+    ]
     return Features(
         vlans=bool(names & {"push_vlan", "pop_vlan"}) or any(var is f.VLAN_TCI for var, _, _ in terms),
         action_set="write_actions" in names,
         exits="exit" in names,
         port_names=any(not port.isdigit() and port != "LOCAL" for port in ports),
-        looked_up_by_port=frozenset(
-            table if op.args[1] is None else op.args[1] for table, op in ops if op.name == "resubmit" and op.args[0]
-        ),
+        looked_up_by_port=frozenset(table for table, port in resubmits if port),
+        resubmitted=frozenset(table for table, _ in resubmits),
+        protocol_0=(f.PROTOCOL, 0, 0xFF) in terms,
     )
 
 
@@ -58,7 +68,11 @@ def inert(text: str) -> Program:
 class Lowering:
     """Makes the tables of one switch as they are named, and the programs that run in them."""
 
-    def __init__(self, start: TableId, features: Features, groups: Mapping[int, Group], name: str) -> None:
+    def __init__(
+        self, start: TableId, features: Features, groups: Mapping[int, Group], name: str, settings: Settings
+    ) -> None:
+        self.settings = settings
+        self._silent = settings.ports_without("forward")
         self.start, self.features, self.groups, self.name = start, features, groups, name
         self.tables: dict[TableId, FlowTable] = {}
         self.group_tables = {id: Table(f"group {id}", "priority") for id in groups}
@@ -72,11 +86,41 @@ class Lowering:
 
     def prologue(self, table: TableId) -> Program:
         """What every flow of the table starts with."""
-        return (_RESTORE_PORT,) if table in self.features.looked_up_by_port else ()
+        restore = (_RESTORE_PORT,) if table in self.features.looked_up_by_port else ()
+        return restore + ((Set(_RESUBMITTED, 0),) if self._notes_resubmits(table) else ())
+
+    def _notes_resubmits(self, table: TableId) -> bool:
+        """`resubmit` takes no notice of what a table is set to do on a miss."""
+        return table in self.settings.misses and table in self.features.resubmitted
+
+    def set_misses(self) -> None:
+        """Once every flow has been lowered."""
+        misses, pending = self.settings.misses, list(self.tables)
+        passed = {id for id, miss in misses.items() if miss == "continue"}
+        passed -= {id for id, table in self.tables.items() if table.size}
+        for id in pending:
+            if id not in misses:
+                continue
+            if misses[id] == "controller":
+                program: Program = (a.TO_CONTROLLER,)
+            elif any(isinstance(other, str) for other in self.tables):
+                program = (_NO_ORDER,)
+            elif (later := next((n for n in TABLES[int(id) + 1 :] if n not in passed), None)) is None:
+                continue
+            else:
+                pending += [later] * (later not in self.tables)
+                program = (Call(self.table(later)),)
+            table = self.tables[id]
+            table.default = (
+                (If(equals(_RESUBMITTED, 1), table.default, program),) if self._notes_resubmits(id) else program
+            )
 
     def main(self) -> Program:
+        deaf = one_of(f.IN_PORT, map(port_value, self.settings.ports_without("receive")))
+        refused = any_of(deaf, all_of(f.IS_IP, negate(f.IS_WHOLE)) if self.settings.fragments == "drop" else FALSE)
+        refuse = (If(refused, (a.DROP,)),) if refused is not FALSE else ()
         note_tags = (If(headers.HAS_TWO_TAGS, (Set(TWO_TAGS, 1),)),) if self.features.vlans else ()
-        return note_tags + self.pipeline(self.start)
+        return refuse + note_tags + self.pipeline(self.start)
 
     def pipeline(self, table: TableId) -> Program:
         program = Call(self.table(table)), *self.epilogue()
@@ -105,12 +149,12 @@ class Lowering:
             case "group", id:
                 return (unknown(f"group {id} is not given: add what ovs-ofctl dump-groups prints"),)
             case "set", terms:
-                return headers.write(terms)
+                return self.rewriting(terms) + headers.write(terms)
             case "set_transport", var, value:
                 icmp = Set(f.ICMP_TYPE if var is f.SRC_PORT else f.ICMP_CODE, value & 0xFF)
                 return (Set(var, value) if has_ports else If(f.IS_ICMP, (icmp,), (Set(var, value),)),)
             case "move", source, target:
-                return self.readable(source) + headers.move(source, target)
+                return self.readable(source) + self.rewriting(target) + headers.move(source, target)
             case "any_value", bits, top, text:
                 return Assume(f"{text} gives the value that is needed"), *headers.scramble(bits, top)
             case "push", bits:
@@ -134,10 +178,12 @@ class Lowering:
             case "goto", target:
                 return (Call(self.table(target)),)
             case "resubmit", port, target:
-                call = Call(self.table(table if target is None else target))
+                target = table if target is None else target
+                call: Program = (Set(_RESUBMITTED, 1),) if self._notes_resubmits(target) else ()
+                call += (Call(self.table(target)),)
                 if port is None:
-                    return (call,)
-                return Copy(f.IN_PORT, _REAL_PORT), Set(f.IN_PORT, port_value(port)), Set(_PORT_REPLACED, 1), call
+                    return call
+                return Copy(f.IN_PORT, _REAL_PORT), Set(f.IN_PORT, port_value(port)), Set(_PORT_REPLACED, 1), *call
             case ("exit",):
                 return (a.ACCEPT,)
             case ("clone",):
@@ -156,19 +202,28 @@ class Lowering:
                 return inert(text)
         return (unknown(f"{op.args[0] if op.name == 'unknown' else op.name} is not modelled"),)
 
+    def rewriting(self, parts: Iterable[tuple[Var, int, int]]) -> Program:
+        """Open vSwitch shows later tables the new header of IP protocol 0, and sends the old one."""
+        if _IP_HEADER.isdisjoint(var for var, _, _ in parts):
+            return ()
+        return (_REWRITE_UNKNOWN if self.features.protocol_0 else _ASSUME_REWRITTEN,)
+
     def output(self, port: str) -> Program:
+        flood = Output(None, but=self.settings.ports_without("forward", "flood"))
         match port:
             case "IN_PORT":
-                return (Output(f.IN_PORT, back=True),)
-            case "FLOOD" | "ALL":
-                return (Output(None),)
+                return (Output(f.IN_PORT, back=True, but=self._silent),)
+            case "FLOOD":
+                return (flood,)
+            case "ALL":
+                return (Output(None, but=self._silent),)
             case "NORMAL":
-                return _NORMAL
+                return _FLOODING, If(_IS_FORWARDED, (flood,))
             case "CONTROLLER":
                 return (a.TO_CONTROLLER,)
             case "TABLE":
                 return (Call(self.table(self.start)),)
-        return () if port in VIRTUAL_PORTS else (Output(port),)
+        return () if port in VIRTUAL_PORTS or port in self._silent else (Output(port),)
 
     def output_field(self, bits: Bits) -> Program:
         (var, _, width), *others = bits
@@ -177,9 +232,12 @@ class Lowering:
         if self.features.port_names:
             return (_NO_NUMBERS,)
         if width == var.width and not others:
-            return (*self.readable(bits), Output(var))
+            return (*self.readable(bits), Output(var, but=self._silent))
         port = Var(f"port of {width_of(bits)} bits", width_of(bits))
-        return (*self.readable(bits), Clone((*headers.move(bits, ((port, 0, port.width),)), Output(port))))
+        return (
+            *self.readable(bits),
+            Clone((*headers.move(bits, ((port, 0, port.width),)), Output(port, but=self._silent))),
+        )
 
     def readable(self, bits: Bits) -> Program:
         """Gives up where the model does not hold the field's real value."""
@@ -221,7 +279,8 @@ class Lowering:
     def alive(self, bucket: Bucket, watching: tuple[int, ...] = ()) -> Formula:
         if bucket.watch_port is None and bucket.watch_group is None:
             return TRUE
-        port = FALSE if bucket.watch_port is None else equals(f.port_down(bucket.watch_port), 0)
+        watched = bucket.watch_port
+        port = FALSE if watched is None or watched in self.settings.ports_without() else equals(f.port_down(watched), 0)
         group = self.groups.get(-1 if bucket.watch_group is None else bucket.watch_group)
         if group is None or group.id in watching or len(watching) == _MAX_WATCH_DEPTH:
             return port

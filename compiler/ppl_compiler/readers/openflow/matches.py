@@ -11,7 +11,8 @@ from ppl_solvers.formula import Formula, Maybe, Var, all_of, any_of, equals, mas
 TWO_TAGS = Var("arrived with two tags", 1)
 """Open vSwitch then reads the second tag's type as the Ethernet type."""
 _RANK = {var: rank for rank, var in enumerate(VARIABLES)}
-_ZERO_IN_FRAGMENTS = f.SRC_PORT, f.DST_PORT, f.ICMP_TYPE, f.ICMP_CODE
+_ZERO_IN_FRAGMENTS = f.SRC_PORT, f.DST_PORT, f.ICMP_TYPE, f.ICMP_CODE, f.TCP_FLAGS
+_HAS_HEADER = one_of(f.FRAGMENT, (f.WHOLE, f.FIRST_FRAGMENT))
 _USUAL = {test: test for test in (f.IS_IPV4, f.IS_IPV6, f.IS_ARP)}
 
 
@@ -56,7 +57,7 @@ def meanings(fields: list[Field], decided: dict[int, Match]) -> list[Field | Non
     return [next((meant for meant in sharing(field) if meant.needs.met(*given)), None) for field in fields]
 
 
-def formula(term: Term, two_tags: bool = False) -> Formula:
+def formula(term: Term, two_tags: bool = False, reads_first_fragments: bool = False) -> Formula:
     """`two_tags` says whether the pipeline sets `TWO_TAGS`."""
     var, value, mask = term
     if var is f.DST_IP or var is f.SRC_IP:
@@ -70,7 +71,8 @@ def formula(term: Term, two_tags: bool = False) -> Formula:
         return conntrack.formula(term)
     test = masked(var, value, mask)
     if var in _ZERO_IN_FRAGMENTS:
-        return all_of(test, f.IS_WHOLE) if value else any_of(test, negate(f.IS_WHOLE))
+        read = _HAS_HEADER if reads_first_fragments or var is f.TCP_FLAGS else f.IS_WHOLE
+        return all_of(test, read) if value else any_of(test, negate(read))
     if var is f.ETH_TYPE and two_tags:
         return any_of(test, equals(TWO_TAGS, 1)) if value == 0x8100 else all_of(test, equals(TWO_TAGS, 0))
     return _USUAL.get(test, test)

@@ -11,6 +11,7 @@ from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import MAX_LINE_LENGTH, parse_lines, refuse_long_lines
 from ppl_compiler.readers.openflow.flows import Flow, Group, Match
 from ppl_compiler.readers.openflow.held import INTERNAL_TABLE, Switch, destination, prefix_of
+from ppl_compiler.readers.openflow.settings import COMMANDS
 from ppl_compiler.readers.openflow.switch import rule_set
 from ppl_compiler.readers.openflow.syntax import parse_line
 from ppl_compiler.readers.routes.prefixes import prefixes_within, quick_prefix
@@ -60,7 +61,7 @@ class _Text:
         self.source, self.needed = source, needed
         self.switches: dict[str, Switch] = {}
         self.current = ""
-        self.refused = ""
+        self.refused: BadValue | None = None
         self.familiar: dict[tuple[str, str], _Kind] = {}
         """By the text around its `nw_dst`. Big tables differ in little else."""
         self.line, self.cut = "", ("", "", "")
@@ -79,8 +80,8 @@ class _Text:
 
     def parse(self, line: str) -> Flow | Group:
         if self.refused:
-            verb, self.refused = self.refused, ""
-            raise BadValue(f"{verb} cannot be followed here", "run the script, and check what dump-flows prints")
+            error, self.refused = self.refused, None
+            raise error
         entry = parse_line(line)
         if isinstance(entry, Flow) and line is self.line and len(self.familiar) < _MAX_FAMILIAR:
             self.remember(entry, *self.cut)
@@ -127,7 +128,7 @@ class _Text:
             if _PLAIN.match(line):
                 started = True
             elif command := _COMMAND.search(line.rstrip(" \t;")):
-                if not (line := self.follow(command)):
+                if not (line := self.follow(command, number)):
                     continue
             elif section := _SECTION.match(line):
                 self.select(section[1])
@@ -136,12 +137,14 @@ class _Text:
                 continue
             yield number, code[1] if "#" in line and (code := _COMMENT.match(line)) else line
 
-    def follow(self, command: re.Match[str]) -> str:
+    def follow(self, command: re.Match[str], number: int) -> str:
         """The entry that the command adds, if any."""
         verb, entry = command["verb"], command["entry"]
         adds = verb in ("add-flow", "add-group")
         if command.string.lstrip().startswith(("#", "//")) and "dump-" not in verb:
             return ""
+        if verb in COMMANDS:
+            return self.change_setting(command, number)
         if command["switch"] and (adds or "dump-flows" in verb or verb == "dump-groups"):
             if "dpctl" in command[0] and adds and "=" in command["switch"]:
                 return command.string[command.start("switch") :].strip("'\" ").rjust(len(command.string))
@@ -149,6 +152,21 @@ class _Text:
         if _CHANGES.fullmatch(verb):
             known = self.switches.get(command["switch"] or "")
             if known and (known.added or known.groups):
-                self.refused = verb
+                hint = "run the script, and check what dump-flows prints"
+                self.refused = BadValue(f"{verb} cannot be followed here", hint)
                 return command.string
         return entry.replace('\\"', '"').rjust(command.end("entry")) if adds else ""
+
+    def change_setting(self, command: re.Match[str], number: int) -> str:
+        """Gives the line if it is refused."""
+        words = [word.strip("'\"") for word in re.split(r"[#;&|>]", command["entry"])[0].split()]
+        if "dpctl" in command[0]:  # Mininet supplies the switch
+            words.insert(0, command["switch"] or "")
+        elif command["switch"]:
+            self.select(command["switch"])
+        try:
+            self.switch().settings.change(command["verb"], words, Span(self.source, number))
+        except BadValue as error:
+            self.refused = error
+            return command.string
+        return ""

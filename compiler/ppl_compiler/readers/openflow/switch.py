@@ -7,7 +7,7 @@ from itertools import chain
 from operator import attrgetter, itemgetter
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Assume, Program
+from ppl_compiler.model.actions import Assume, Program, unknown
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean
 from ppl_compiler.model.tables import Route, Rule, RuleSet
@@ -17,7 +17,6 @@ from ppl_compiler.readers.openflow import matches, remarks
 from ppl_compiler.readers.openflow.conjunctions import Conjunctions
 from ppl_compiler.readers.openflow.fields import CONJ_ID, IP_FRAG, VIRTUAL_PORTS
 from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Op, Ops, TableId, nested
-from ppl_compiler.readers.openflow.held import INTERNAL_TABLE as INTERNAL_TABLE
 from ppl_compiler.readers.openflow.held import IPV4, Entry, Routed, Switch, unpacked
 from ppl_compiler.readers.openflow.lowering import Lowering, survey
 from ppl_compiler.readers.openflow.remarks import Actions
@@ -95,12 +94,20 @@ class Pipeline:
         self.note_ports(entries if f.IN_PORT in variables else [], written)
         features = survey([item[:2] for item in written], terms, self.rules.ports)
         groups = {id: group for id, (group, _) in switch.groups.items()}
-        self.lowering = Lowering(start, features, groups, name)
-        self._atoms = {term: matches.formula(term, features.vlans) for term in terms}
+        settings, unsure_ports = switch.settings.spelled(self.rules.ports)
+        self.lowering = Lowering(start, features, groups, name, settings)
+        self._test = partial(
+            matches.formula, two_tags=features.vlans, reads_first_fragments=settings.fragments == "nx-match"
+        )
+        self._atoms = {term: self._test(term) for term in terms}
         self._programs: dict[tuple[TableId, Ops, bool], Program] = {}
         self._shared: dict[Program, Program] = {}
 
         self.rules.lists["main"] = self.lowering.main()
+        for port, span in unsure_ports:
+            reason = f"it is not known which port of the flows is {port}: name ports alike in both"
+            self.rules.lists["main"] = (unknown(reason), *self.rules.lists["main"])
+            self.rules.remarks.append(Unchecked(Subject(f"{name}:{port}", span), reason))
         self.rules.packets = TRUE if IP_FRAG in variables else f.IS_WHOLE
         clauses = {table for table, ops, _, _ in written if any(op.name == "conjunction" for op in ops)}
         for table, _, _, span in reversed(written[: len(lists)]):
@@ -112,6 +119,7 @@ class Pipeline:
             self.lowering.group_tables[group.id].rules.append(rule)
         self.add_learned(written)
         self.lowering.action_set.finish(lambda ops: self.lowering.program(ops, start))
+        self.lowering.set_misses()
         for lowered in self.lowering.tables.values():
             lowered.others.sort(key=attrgetter("priority"), reverse=True)
         self.rules.remarks += remarks.absent_tables(self.lowering, written, by_table)
@@ -138,7 +146,7 @@ class Pipeline:
         try:
             return all_of(*map(self._atoms.__getitem__, match))
         except KeyError:
-            return all_of(*(matches.formula(term, self.lowering.features.vlans) for term in match))
+            return all_of(*map(self._test, match))
 
     def program(self, flow: Flow) -> Program:
         """Equal programs are one object."""
