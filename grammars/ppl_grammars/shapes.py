@@ -21,6 +21,7 @@ Builder: TypeAlias = Callable[[Parts], T]
 
 LITERAL = r'"[^"]*"|(?<!\w)\d[\w./]*'
 """Quoted text, and what starts with a digit. A format can give its own pattern, without capturing groups."""
+_MOST_SHAPES = 20_000  # a parser lives as long as the process, and names are part of a shape
 
 
 class BadLiteral(Exception):
@@ -88,5 +89,7 @@ class LineParser(Generic[T]):
             shape = Shape(self._parser.parse(line), parts)
             builder = self._plan(shape)
             if shape.reusable:
+                if len(self._builders) == _MOST_SHAPES:
+                    self._builders.clear()
                 self._builders[key] = builder
         return builder(parts)

@@ -7,13 +7,11 @@ import os
 import pickle
 import time
 from collections.abc import Callable, Container, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import chdir
 from functools import partial
-from multiprocessing import active_children
 from typing import Any, Protocol, TypeAlias
 
+from ppl_compiler.cluster.pool import process_pool
 from ppl_compiler.cluster.shard import Input, Loader
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.source import BadInput, Problem, Source
@@ -36,16 +34,8 @@ class Processes:
         self.count = count
 
     def run(self, calls: Sequence[Callable[[], bytes]]) -> list[bytes]:
-        not_ours = set(active_children())
-        with ProcessPoolExecutor(min(self.count, len(calls))) as pool:
-            try:
-                return [future.result() for future in [pool.submit(call) for call in calls]]
-            except BrokenProcessPool:
-                raise Undecided("a worker process died, perhaps for want of memory; try fewer --jobs") from None
-            except BaseException:
-                for worker in set(active_children()) - not_ours:
-                    worker.kill()
-                raise
+        with process_pool(min(self.count, len(calls))) as pool:
+            return [future.result() for future in [pool.submit(call) for call in calls]]
 
 
 class Driver:
