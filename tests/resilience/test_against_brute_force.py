@@ -20,7 +20,7 @@ def compare(seed, of, most, folder):
     report = check_resilience(path, failures=most, of=of, ignore=["fragile-policy"])
     expected = sample.opened(of, most)
     found = {fault_of(finding): frozenset(finding.details["failures"]) for finding in report.findings}
-    assert report.complete and not any(item.undecided for item in report.unchecked)
+    assert report.complete and all("with nothing down" in item.reason for item in report.unchecked if item.undecided)
     assert len(found) == len(report.findings)
     assert found.keys() == expected.keys()
     assert all(failed in expected[fault] for fault, failed in found.items())

@@ -57,7 +57,7 @@ def test_a_shorter_prefix_goes_round_the_filter_of_a_dead_port(write):
 def test_a_dead_port_is_no_edge_port(write):
     text = "define routes r1 { 10.2.0.0/24 dev p1 }\ndefault deny;\nok ops {<a,*,b>} {*} {*} {allow}"
     report = check_resilience(write(PAIR + text), failures=2)
-    assert (report.findings, report.exit_code()) == ((), 0)
+    assert not report.findings and all("with nothing down" in item.reason for item in report.unchecked)
 
 
 def test_an_assertion_is_held_too(write):
@@ -68,9 +68,18 @@ def test_an_assertion_is_held_too(write):
     assert summary(check_resilience(write(text), failures=2)) == [("policy-violation", "arrives", "main", "spare")]
 
 
+def test_some_packet_must_stay_reachable(write):
+    text = "define routes r1 {\n10.2.0.0/25 dev p1\n10.2.0.128/25 dev p2\n}\n"
+    text += "up ops {<r1,*,r2>} {dst_ip in b} {*} {reachable}"
+    assert check_resilience(write(PAIR + text), failures=1).exit_code() == 0
+    assert summary(check_resilience(write(PAIR + text), failures=2)) == [("policy-violation", "up", "main", "spare")]
+    report = check_resilience(write(PAIR + text.replace("10.2.0.", "10.3.0.")), failures=2)
+    assert (report.findings, report.exit_code()) == ((), 3)
+
+
 def test_an_old_fault_is_listed_but_not_blamed_on_a_failure(write):
     report = check_resilience(write(RING.replace("metric 20", "metric 5")), failures=2, ignore=["fragile-policy"])
-    assert not report.findings
+    assert (report.findings, report.exit_code()) == ((), 3)
     assert [item.reason.split(" with ")[0] for item in report.unchecked] == [
         "it has a loop",
         "it has a policy-violation",

@@ -44,6 +44,10 @@ class Degraded(Network):
     def entrances(self) -> list[Entrance]:
         return [entrance for entrance in self.whole.entrances if entrance.place.node not in self.dead_nodes]
 
+    @cached_property
+    def open_nodes_can_circle(self) -> bool:
+        return self.whole.open_nodes_can_circle
+
     def onward(self, place: Place, next_hop: tuple[int, int] | None, redirected: bool) -> list[tuple[Wire, Formula]]:
         return [way for way in self.whole.onward(place, next_hop, redirected) if way[0].link not in self.dead_links]
 

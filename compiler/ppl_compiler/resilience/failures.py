@@ -10,15 +10,18 @@ from ppl_compiler.checks.network.bypass import Bypasses, bypass_check, judging_p
 from ppl_compiler.checks.network.ctl import assertion_check
 from ppl_compiler.checks.network.duties import Duties, Restriction
 from ppl_compiler.checks.network.loops import loops
+from ppl_compiler.checks.network.reachable import reachable_check, wishes
 from ppl_compiler.checks.network.reactions import Packets, Parts
 from ppl_compiler.checks.network.scenarios import Concern, Scenarios
-from ppl_compiler.checks.network.survival import demand_concern, has_devices
+from ppl_compiler.checks.network.survival import demand_concern, ends_of, has_devices
 from ppl_compiler.checks.network.violations import Restricted
 from ppl_compiler.encodings.reach import BLIND, Goal, Monitor, Reach
 from ppl_compiler.model.document import Document, Firewall
-from ppl_compiler.model.findings import Result
+from ppl_compiler.model.findings import Finding, Result, Unchecked
 from ppl_compiler.model.network import Network
+from ppl_compiler.model.policies import Policy
 from ppl_compiler.model.settings import Settings
+from ppl_solvers.formula import Formula
 
 
 def opened_faults(document: Document, most: int, of: Parts, settings: Settings) -> Iterator[Result]:
@@ -32,6 +35,11 @@ def opened_faults(document: Document, most: int, of: Parts, settings: Settings) 
         yield from duties.unchecked
         concerns += [demand_concern(network, policy, each) for policy, its in duties.deliveries for each in its]
         concerns += map(_restriction_concern, duties.restrictions)
+        for wish in wishes(network, settings):
+            if isinstance(wish, Unchecked):
+                yield wish
+            else:
+                concerns.append(_reachable_concern(network, *wish, settings))
         for assertion in document.assertions:
             check = assertion_check(_with_only(network, assertions=[assertion]), settings)
             concerns.append(Concern(check._replace(subject=f"violations of {assertion.id}"), _all, losses=True))
@@ -41,7 +49,12 @@ def opened_faults(document: Document, most: int, of: Parts, settings: Settings) 
         concerns.append(Concern(Check("loops", loops), _all, False, suspects=lambda any_: any_.looping))
     scenarios = Scenarios(network, settings, of, concerns)
     for concern in concerns:
-        yield from scenarios.search(concern, most)
+        for result in scenarios.search(concern, most):
+            if isinstance(result, Finding) and "failures" not in result.details:
+                reason = f"it has a {result.code} with nothing down, which `check` shows; those packets are left out"
+                yield Unchecked(result.subjects[0], reason, undecided=True)
+            else:
+                yield result
 
 
 def _all(analysis: Analysis) -> Found:
@@ -69,6 +82,15 @@ def _restriction_concern(restriction: Restriction) -> Concern:
 
     formulas = [restriction.packets, *(exemption.packets for exemption in restriction.exemptions)]
     return Concern(Check(f"violations of {restriction.policy.id}", run, formulas), starts, suspects=suspects)
+
+
+def _reachable_concern(network: Network, policy: Policy, packets: Formula, settings: Settings) -> Concern:
+    def starts(analysis: Analysis) -> Found:
+        return analysis.genuine(analysis.starts(analysis.sets.of(packets), analysis.entrances_of(policy.patterns)))
+
+    check = reachable_check(_with_only(network, policies=[policy]), settings)
+    check = check._replace(subject=f"violations of {policy.id}")
+    return Concern(check, starts, losses=True, ends=ends_of(policy.patterns[0]), related=lambda _: [])
 
 
 def _bypass_concern(network: Network, firewall: Firewall, settings: Settings) -> Concern:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from copy import copy
-from functools import cached_property, partial, reduce
+from functools import cache, cached_property, partial, reduce
 from operator import and_
 from typing import Literal
 
@@ -15,10 +15,11 @@ from ppl_compiler.model.actions import Call
 from ppl_compiler.model.failures import Built, Degraded, backup_tables, wires_of
 from ppl_compiler.model.findings import Extent, Finding
 from ppl_compiler.model.network import Entrance, Network, Wire
+from ppl_compiler.model.policies import Pattern
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import RoutingTable, RuleSet
 from ppl_compiler.model.topology import Place
-from ppl_solvers.formula import Formula, Var, within
+from ppl_solvers.formula import Formula, within
 from ppl_solvers.ranges import Range, merge
 from ppl_solvers.sets import Set
 
@@ -37,8 +38,8 @@ class Reactions:
     def __init__(self, network: Network, settings: Settings, of: Parts, formulas: Iterable[Formula]) -> None:
         self.intact = Analysis(network, settings, [*formulas, *_backup_routes(network)])
         self.network, self.of, self.sets = network, of, self.intact.sets
-        self.known: dict[_Local, tuple[list[Step], Summary]] = {}
-        self.built: Built = {}
+        self._graphs: dict[_Local, Graph] = {}
+        self._built: Built = {}
         self._nodes = list(network.topology.nodes)
         self.numbers = {name: index for index, name in enumerate(self._nodes)}
         self._wires = {
@@ -46,14 +47,33 @@ class Reactions:
         }
         self._changes: dict[tuple[_Local, _Local, bool], Set] = {}
 
+    def degraded(self, failed: Failed) -> Degraded:
+        links, nodes = (failed, ()) if self.of == "links" else ((), self.names(failed))
+        network = Degraded(self.network, links, nodes, self._built)
+        network.survey, network.entrances = self.network.survey, self.network.entrances
+        return network
+
+    def graph_at(self, node: str, failed: Failed) -> Graph:
+        """One that has the node's steps. It serves every scenario in which the node has the same links."""
+        key = self._local(node, failed)
+        if not key[1]:
+            return self.intact.graph
+        if key not in self._graphs:
+            network = self.degraded(failed)
+            ingress = network.devices[node].box.ingress
+            network.survey.add_program(tuple(action for action in ingress if isinstance(action, Call)))
+            self._graphs[key] = Graph(network, self.intact.settings, self.sets)
+        return self._graphs[key]
+
     def possible_steps(self, node: str, most: int) -> Iterator[Step]:
         """Holds every step that the node takes under `most` failures, other than losing a packet."""
-        yield from self._behaviour(node, frozenset())[0]
+        yield from self.intact.graph.steps(node)
         if self.network.devices[node].kind == "router":
             yield from self._backup_steps(node, most)
             return
-        for failed, _ in self.noticed_at(node, self.sets.everything, frozenset(), self.lasting(None), most, False):
-            yield from self._behaviour(node, failed)[0]
+        for noticed in self.noticed_at(node, self.sets.everything, frozenset(), self.lasting(None), most, False):
+            for failed in noticed:
+                yield from self.graph_at(node, failed).steps(node)
 
     def _backup_steps(self, node: str, most: int) -> Iterator[Step]:
         """A few tables stand for all the sets of dead ports, which are many more."""
@@ -83,8 +103,8 @@ class Reactions:
 
     def noticed_at(
         self, node: str, present: Set, failed: Failed, lasting: set[int], left: int, losses: bool
-    ) -> Iterator[tuple[Failed, Set]]:
-        """Sets of parts next to a node, with the packets for which the loss of each of them makes a difference."""
+    ) -> Iterator[dict[Failed, Set]]:
+        """Size by size, sets of parts next to a node, with the packets for which the loss of each of them matters."""
         device = self.network.devices[node]
         reacts = device.kind == "router" or any(map(self._is_watched, device.box.ports or ()))
         level = {frozenset[int]()}
@@ -94,15 +114,17 @@ class Reactions:
                 for more in level
                 for part in self._in_use(node, present, failed | more) - lasting - failed - more
             }
-            for more in sorted(level, key=sorted):
+            noticed = {}
+            for more in level:
                 self.intact.settings.deadline.check()
                 changes = (self._change(node, failed | more - {part}, failed | more, losses) for part in more)
                 if (packets := reduce(and_, changes, present)).satisfiable():
-                    yield more, packets
+                    noticed[more] = packets
+            yield noticed
 
     def _in_use(self, node: str, present: Set, failed: Failed) -> set[int]:
         """The parts behind the ports that the packets leave by, or that the device watches."""
-        device, (_, summary) = self.network.devices[node], self._behaviour(node, failed)
+        device, summary = self.network.devices[node], self._summary(node, failed)
         ports = {fate.port for fate, guard in summary.fates.items() if (guard & present).satisfiable()}
         hidden = device.kind == "router" and device.filters  # a route may lead to a port whose filter drops them
         ports.update(port for port in device.box.ports or () if hidden or self._is_watched(port))
@@ -113,29 +135,34 @@ class Reactions:
 
     def _change(self, node: str, before: Failed, after: Failed, losses: bool) -> Set:
         """The packets that get a new way on from the node; with `losses`, all that it treats differently."""
-        key = self.local(node, before), self.local(node, after), losses
+        key, device = (self._local(node, before), self._local(node, after), losses), self.network.devices[node]
         if key not in self._changes:
-            (old, oracles), (new, more) = self._ways(node, before, losses), self._ways(node, after, losses)
-            pairs = [(old, new), (new, old)] if losses else [(old, new)]
-            parts = (guard & ~one.get(way, self.sets.nothing) for one, other in pairs for way, guard in other.items())
-            self._changes[key] = self.sets.exists(self.intact.graph.union(parts), oracles | more)
+            oracles = (summary := self._summary(node, before)).oracles
+            if losses and device.kind == "router" and not device.filters:  # no need of the routes that take over
+                lost = after - before
+                parts = [guard for fate, guard in summary.fates.items() if self._behind(node, fate.port) & lost]
+            else:
+                old, new = self._ways(node, before, losses), self._ways(node, after, losses)
+                pairs, nothing = [(old, new), (new, old)] if losses else [(old, new)], self.sets.nothing
+                parts = [guard & ~one.get(way, nothing) for one, other in pairs for way, guard in other.items()]
+                oracles |= self._summary(node, after).oracles
+            self._changes[key] = self.sets.exists(self.intact.graph.union(parts), oracles)
         return self._changes[key]
 
-    def _ways(self, node: str, failed: Failed, losses: bool) -> tuple[dict[Hashable, Set], frozenset[Var]]:
-        steps, summary = self._behaviour(node, failed)
+    def _ways(self, node: str, failed: Failed, losses: bool) -> dict[Hashable, Set]:
         ways: dict[Hashable, Set] = {}
-        for _, fate, guard, oracles, wire, _ in steps:
-            if losses or fate.outcome not in ("dropped", "black-hole"):
-                packets = guard if losses or fate.rewrite else self.sets.exists(guard, oracles)
-                ways[fate, wire] = packets | ways.get((fate, wire), packets)
-        return ways, summary.oracles
+        for step in self.graph_at(node, failed).steps(node):
+            if losses or step.fate.outcome not in ("dropped", "black-hole"):
+                packets = step.guard if losses or step.fate.rewrite else self.sets.exists(step.guard, step.oracles)
+                ways[step.fate, step.wire] = packets | ways.get((step.fate, step.wire), packets)
+        return ways
 
-    def _behaviour(self, node: str, failed: Failed) -> tuple[list[Step], Summary]:
-        if (key := self.local(node, failed)) not in self.known:
-            Scenario(self, failed, {}).graph.steps(node)
-        return self.known[key]
+    def _summary(self, node: str, failed: Failed) -> Summary:
+        graph = self.graph_at(node, failed)
+        graph.steps(node)
+        return graph.summaries[node]
 
-    def local(self, node: str, failed: Failed) -> _Local:
+    def _local(self, node: str, failed: Failed) -> _Local:
         gone = self.of == "nodes" and self.numbers[node] in failed
         return node, frozenset(link for part, link in self._wires[node] if gone or part in failed)
 
@@ -152,30 +179,29 @@ class Reactions:
         return f"{link.a} -- {link.b}"
 
 
-class _Graph(Graph):
-    """Shares the steps of each device with every scenario in which it has the same links."""
+class _Borrowed(Graph):
+    """Takes each device's steps from the graph that has them already."""
 
     def __init__(self, reactions: Reactions, network: Network, failed: Failed) -> None:
-        vars(self).update(vars(reactions.intact.graph), network=network, summaries={}, _steps={})
-        self._reactions, self._failed = reactions, failed
+        super().__init__(network, reactions.intact.settings, reactions.sets)
+        self._lender = cache(partial(reactions.graph_at, failed=failed))
 
     def steps(self, node: str) -> list[Step]:
-        if node not in self._steps:
-            known, key = self._reactions.known, self._reactions.local(node, self._failed)
-            if key not in known:
-                ingress = self.network.devices[node].box.ingress
-                self.network.survey.add_program(tuple(action for action in ingress if isinstance(action, Call)))
-                known[key] = super().steps(node), self.summaries[node]
-            self._steps[node], self.summaries[node] = known[key]
-        return self._steps[node]
+        lender = self._lender(node)
+        steps, self.summaries[node] = lender.steps(node), lender.summaries[node]
+        return steps
+
+    def taken(self, node: str, packets: Set) -> list[tuple[int, Set]]:
+        self.steps(node)
+        return self._lender(node).taken(node, packets)
 
 
-class AnyFailure(_Graph):
+class AnyFailure(Graph):
     """Each device may do all that it does under any few failures, whether or not they agree with its neighbours'."""
 
     def __init__(self, reactions: Reactions, most: int) -> None:
-        super().__init__(reactions, reactions.network, frozenset())
-        self._most = most
+        super().__init__(reactions.network, reactions.intact.settings, reactions.sets)
+        self._reactions, self._most = reactions, most
 
     def steps(self, node: str) -> list[Step]:
         if node not in self._steps:
@@ -190,13 +216,14 @@ class Scenario(Analysis):
     """The network with some parts down, which only some packets enter."""
 
     def __init__(self, reactions: Reactions, failed: Failed, packets: Packets) -> None:
-        intact, nodes = reactions.intact, reactions.of == "nodes"
-        dead = reactions.names(failed) if nodes else ()
-        network = Degraded(intact.network, () if nodes else failed, dead, reactions.built)
-        network.survey, network.entrances = intact.network.survey, intact.network.entrances
-        super().__init__(network, intact.settings, sets=intact.sets)
-        self.graph = _Graph(reactions, network, failed)
-        self.packets = {place: sent for place, sent in packets.items() if place.node not in dead}
+        network = reactions.degraded(failed)
+        super().__init__(network, reactions.intact.settings, sets=reactions.sets)
+        self.graph = _Borrowed(reactions, network, failed)
+        self.packets = {place: sent for place, sent in packets.items() if place.node not in network.dead_nodes}
+
+    def bound_for(self, patterns: Iterable[Pattern]) -> Set | None:
+        """Its packets are few already, and a bound would cost more than it saves."""
+        return None
 
     def starts(self, packets: Set, entrances: Iterable[Entrance] | None = None) -> list[tuple[Entrance, Set]]:
         chosen = self.network.entrances if entrances is None else entrances
@@ -206,8 +233,9 @@ class Scenario(Analysis):
         """Its packets, less those that the findings are about."""
         self._rest = dict(self.packets)
         for finding in findings:
-            if finding.extents:
-                finding.extents()
+            if not finding.extents:
+                return {}
+            finding.extents()
         return self._rest
 
     def extents(self, found: Found, end: str) -> list[Extent]:

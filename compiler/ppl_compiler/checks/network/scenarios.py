@@ -52,7 +52,10 @@ class Scenarios:
         self._any_failure = cache(partial(AnyFailure, self.reactions))
 
     def search(self, concern: Concern, most: int) -> Iterator[Result]:
-        """Each fault that up to `most` failures give to packets that were free of it, with a smallest such set."""
+        """Each fault that up to `most` failures give to packets that were free of it, with a smallest such set.
+
+        The findings with nothing down come first, and have no "failures" in their details.
+        """
         try:
             yield from self._search(concern, most)
         except (Undecided, MemoryError) as limit:
@@ -61,12 +64,16 @@ class Scenarios:
             yield Incomplete(f"the search for failures that cause {concern.check.subject} stopped: {reason}")
 
     def _search(self, concern: Concern, most: int) -> Iterator[Result]:
-        levels: dict[int, dict[Failed, Packets]] = defaultdict(dict)
-        levels[0][frozenset()] = {entrance.place: packets for entrance, packets in concern.starts(self.intact)}
+        most = min(most, len(self.reactions.numbers) + len(self.intact.network.topology.links))
+        sent = {entrance.place: packets for entrance, packets in concern.starts(self.intact)}
+        level = {frozenset[int](): self._suspects(concern.suspects, sent, most) if concern.suspects else sent}
+        branches: list[Iterator[dict[Failed, Packets]]] = []
         told: set[Hashable] = set()
-        budget, most = MOST_SETS, min(most, len(self.reactions.numbers) + len(self.intact.network.topology.links))
+        budget = MOST_SETS
         for size in range(most + 1):
-            level = levels.pop(size, {})
+            for failed, packets in (item for branch in branches for item in next(branch).items()):
+                waiting = level.setdefault(failed, {})
+                waiting |= {place: more | waiting.get(place, more) for place, more in packets.items()}
             for failed in sorted(level, key=sorted):
                 self.intact.settings.deadline.check()
                 if (budget := budget - 1) < 0:
@@ -81,38 +88,40 @@ class Scenarios:
                         yield self._explained(result, failed)
                         if failed and concern.single and isinstance(result, Finding):
                             return
-            if not size and concern.suspects:
-                level = {failed: self._suspects(concern.suspects, sent, most) for failed, sent in level.items()}
-            for failed in level if size < most else ():
-                for more, packets in self._branches(concern, failed, level[failed], most - size):
-                    waiting = levels[size + len(more)].setdefault(failed | more, {})
-                    waiting |= {place: sent | waiting.get(place, sent) for place, sent in packets.items()}
+            branches += (self._branches(concern, failed, level[failed], most - size) for failed in level)
+            level = {}
 
     def _suspects(self, find: Callable[[Analysis], Packets], sent: Packets, most: int) -> Packets:
         scenario = Scenario(self.reactions, frozenset(), sent)
         scenario.graph = self._any_failure(most)
         return find(scenario)
 
-    def _branches(self, concern: Concern, failed: Failed, sent: Packets, left: int) -> Iterator[tuple[Failed, Packets]]:
-        """Further failures that some of the packets would notice, each with those packets."""
+    def _branches(self, concern: Concern, failed: Failed, sent: Packets, left: int) -> Iterator[dict[Failed, Packets]]:
+        """With one more failure, then two and so on: the sets that some of the packets would notice, with those."""
         scenario = Scenario(self.reactions, failed, sent)
         starts = scenario.starts(self.intact.sets.everything)
         reach = Reach(scenario.graph, [*starts, *concern.related(scenario)] if concern.related else starts)
         lasting = self.reactions.lasting(concern.ends)
         if concern.needs and (spare := self.reactions.unwatched - lasting - failed):
             lasting |= self._needless(concern.needs, failed, sent, left, spare)
-        noticed: dict[Failed, dict[State, Set]] = defaultdict(dict)
-        for state, present in reach.present.items():
-            for more, packets in self.reactions.noticed_at(state.node, present, failed, lasting, left, concern.losses):
-                noticed[more][state] = packets
-        if concern.related and self.of == "nodes":
-            senders = {self.reactions.numbers[entrance.place.node] for entrance, _ in starts} - lasting
-            noticed |= {frozenset({node}): {} for node in senders}
-        for more, seeds in noticed.items():
+        sizes = {
+            state: self.reactions.noticed_at(state.node, present, failed, lasting, left, concern.losses)
+            for state, present in reach.present.items()
+        }
+        senders = {self.reactions.numbers[entrance.place.node] for entrance, _ in starts} - lasting
+        for size in range(left):
+            noticed: dict[Failed, dict[State, Set]] = defaultdict(dict)
+            for state, sets in sizes.items():
+                for more, packets in next(sets, {}).items():
+                    noticed[failed | more][state] = packets
             if concern.related:
-                yield more, sent
-            elif found := nonempty(reach.sent(reach.may(seeds))):
-                yield more, {entrance.place: packets for entrance, packets in found}
+                lost = (failed | {node} for node in senders if self.of == "nodes" and not size)
+                yield dict.fromkeys((*noticed, *lost), sent)
+            else:
+                found = {more: nonempty(reach.sent(reach.may(seeds))) for more, seeds in noticed.items()}
+                yield {
+                    more: {entrance.place: packets for entrance, packets in its} for more, its in found.items() if its
+                }
 
     def _needless(self, needs: _Needs, failed: Failed, sent: Packets, left: int, spare: set[int]) -> set[int]:
         """Nodes without tables may use every link, but a few serve all the packets, so only those are worth failing.
@@ -146,10 +155,7 @@ class Scenarios:
         names = self.reactions.names(failed)
         when = f"when {listing(names)} fail{'s' * (len(names) == 1)}, "
         match result:
-            case Finding() if not failed:
-                reason = f"it has a {result.code} with nothing down, which `check` shows; those packets are left out"
-                return Unchecked(result.subjects[0], reason)
-            case Finding():
+            case Finding() if failed:
                 cut = tuple(map(self.reactions.ends, sorted(failed))) if self.of == "links" else names
                 details = {**result.details, "failures": names, f"cut_{self.of}": cut}
                 return result._replace(message=when + result.message, details=details, extents=None)

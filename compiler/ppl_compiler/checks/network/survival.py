@@ -13,7 +13,7 @@ from ppl_compiler.model import fields as f
 from ppl_compiler.model.document import Document
 from ppl_compiler.model.findings import Finding, Incomplete, Result, Unchecked
 from ppl_compiler.model.network import Entrance, Network
-from ppl_compiler.model.policies import Policy
+from ppl_compiler.model.policies import Pattern, Policy
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.trace import Trace
 from ppl_compiler.model.values import port_value
@@ -44,7 +44,7 @@ def survival(document: Document, settings: Settings) -> Iterator[Result]:
     for policy, concern in promises:
         for result in scenarios.search(concern, policy.survive):
             match result:
-                case Finding():
+                case Finding(details={"failures": _}):
                     yield result._replace(code="fragile-policy")
                 case Unchecked(undecided=True) | Incomplete():
                     yield result
@@ -52,7 +52,6 @@ def survival(document: Document, settings: Settings) -> Iterator[Result]:
 
 def demand_concern(network: Network, policy: Policy, delivery: Delivery) -> Concern:
     pattern = delivery.pattern
-    first, last = pattern.items[0], pattern.items[-1]
     if policy.replies:
         prepare_replies(network)
 
@@ -77,10 +76,15 @@ def demand_concern(network: Network, policy: Policy, delivery: Delivery) -> Conc
         Check(f"violations of {policy.id}", run, [delivery.packets, REPLY_TESTS]),
         starts,
         losses=True,
-        ends=frozenset(name for end in (first, last) if end and len(end.names) == 1 for name in end.names),
-        related=_replies if policy.replies else (lambda _: []) if first is None else None,
+        ends=ends_of(pattern),
+        related=_replies if policy.replies else (lambda _: []) if pattern.items[0] is None else None,
         needs=needs,
     )
+
+
+def ends_of(pattern: Pattern) -> frozenset[str]:
+    ends = pattern.items[0], pattern.items[-1]
+    return frozenset(name for end in ends if end and len(end.names) == 1 for name in end.names)
 
 
 def _replies(analysis: Analysis) -> Found:
