@@ -1,15 +1,16 @@
 """What the readers of first-match packet filters share: verdicts, common matches, and the finished rule set."""
 
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from socket import AF_INET, inet_pton
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import ACCEPT, DROP, Call, If, Program
 from ppl_compiler.model.findings import Subject, Unchecked
-from ppl_compiler.model.source import BadValue, did_you_mean
+from ppl_compiler.model.source import BadInput, BadValue, Problem, did_you_mean
 from ppl_compiler.model.tables import Table
 from ppl_compiler.model.values import parse_addresses, parse_number
+from ppl_compiler.readers.lines import MAX_PROBLEMS
 from ppl_solvers.formula import (
     TRUE,
     And,
@@ -40,19 +41,28 @@ TRANSPORT_FIELDS = frozenset((*PORT_FIELDS, f.TCP_FLAGS, f.ICMP_TYPE, f.ICMP_COD
 PORT_PROTOCOLS = f.TCP, f.UDP, f.SCTP
 CARRIES_PORTS = one_of(f.PROTOCOL, PORT_PROTOCOLS)
 HOST_BITS = {str(length): (1 << 32 - length) - 1 for length in range(1, 33)}
-DSCP_NAMES = {
-    "default": 0, "be": 0, "ef": 46,
+DSCP_CLASSES = {
+    "be": 0, "ef": 46,
     **{f"cs{group}": group * 8 for group in range(8)},
     **{f"af{group}{drop}": group * 8 + drop * 2 for group in range(1, 5) for drop in range(1, 4)},
 }  # fmt: skip
+DSCP_NAMES = DSCP_CLASSES | {"default": 0}
+CONTINUES = one_of(f.STATE, (f.ESTABLISHED, f.RELATED))
 
 
-@cache
+@lru_cache(64)
 def verdict(text: str) -> Program:
     if text.lower() not in VERDICTS:
         hint = did_you_mean(text, VERDICTS) or "write allow or deny"
         raise BadValue(f"{text} is not an action" if text else "the action is empty", hint)
     return VERDICTS[text.lower()]
+
+
+def refuse(problems: Collection[Problem]) -> None:
+    """Raises the problems, if there are any: each once, in the order of the text."""
+    if problems:
+        ordered = sorted(dict.fromkeys(problems), key=lambda p: (p.span.file, p.span.line) if p.span else ("", 0))
+        raise BadInput(*ordered[:MAX_PROBLEMS])
 
 
 def is_blanked(address: str) -> bool:
@@ -71,10 +81,15 @@ def ipv4_block(side: int, address: str, host_bits: int | None) -> In | None:
     return tuple.__new__(In, (ADDRESS_FIELDS[4][side], ((last ^ host_bits, last),)))
 
 
+def in_ipv4_prefix(side: int, text: str) -> In | None:
+    """`ipv4_block` for an address with or without a length."""
+    address, slash, length = text.partition("/")
+    return ipv4_block(side, address, HOST_BITS.get(length) if slash else 0)
+
+
 def ipv4_prefix(side: int, text: str) -> Formula | None:
     """`prefix_match` for a plain IPv4 prefix, and None for anything else."""
-    address, slash, length = text.partition("/")
-    block = ipv4_block(side, address, HOST_BITS.get(length) if slash else 0)
+    block = in_ipv4_prefix(side, text)
     return And((f.IS_IPV4, block)) if block else None
 
 
@@ -128,7 +143,7 @@ def stage(table: Table, version: int | None = None) -> Program:
 
 def for_new_connections(program: Program) -> Program:
     """A stateful filter lets the rest of a connection pass."""
-    return (If(one_of(f.STATE, (f.ESTABLISHED, f.RELATED)), (), program),)
+    return (If(CONTINUES, (), program),)
 
 
 def judged_packets(versions: Iterable[int | None], fragments: bool = False) -> Formula:

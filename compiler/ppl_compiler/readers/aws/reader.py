@@ -1,7 +1,7 @@
 """Reads the JSON of `aws ec2 describe-network-acls`, `describe-security-groups` and `describe-security-group-rules`."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from ppl_compiler.model import fields as f
@@ -153,7 +153,7 @@ class _Reader:
         raise BadValue("the rule names no address, prefix list or group", "add its CIDR block")
 
 
-@cache
+@lru_cache(256)
 def _protocol(text: str) -> int | None:
     return None if text.lower() in ("-1", "all") else parse_protocol(text)
 

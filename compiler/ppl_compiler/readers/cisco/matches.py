@@ -1,6 +1,5 @@
 """What the text of one phrase matches. Each function raises `BadValue` for text that is not valid."""
 
-from functools import cache
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.source import BadValue, did_you_mean
@@ -24,7 +23,6 @@ from ppl_solvers.formula import (
     all_of,
     any_of,
     between,
-    conjuncts,
     equals,
     masked,
     negate,
@@ -40,7 +38,6 @@ _HOST_BITS = {
     wildcards: {show_address(bits if wildcards else bits ^ ALL_ONES, 32): bits for bits in filters.HOST_BITS.values()}
     for wildcards in (False, True)
 }
-_mask = cache(parse_address)
 
 
 def of_version(list_version: int | None, version: int, test: Formula, text: str) -> Formula:
@@ -53,8 +50,8 @@ def of_version(list_version: int | None, version: int, test: Formula, text: str)
 
 
 def prefix(list_version: int | None, side: int, text: str) -> Formula:
-    if list_version != 6 and (plain := filters.ipv4_prefix(side, text)):
-        return conjuncts(plain)[1] if list_version else plain
+    if list_version != 6 and (block := filters.in_ipv4_prefix(side, text)):
+        return block if list_version else And((f.IS_IPV4, block))
     if filters.is_blanked(text):
         return Maybe(f"the blanked address {text}")
     version, value, mask = parse_addresses(text.replace(" ", ""))
@@ -69,7 +66,7 @@ def network(list_version: int | None, side: int, wildcards: bool, text: str) -> 
     address, *_, second = text.replace(",", " ").split()
     if filters.is_blanked(address) or filters.is_blanked(second):
         return Maybe(f"the blanked address {address}")
-    (version, value), (_, mask) = parse_address(address), _mask(second)
+    (version, value), (_, mask) = parse_address(address), parse_address(second)
     mask ^= (1 << ADDRESS_BITS[version]) - 1 if wildcards else 0
     return of_version(list_version, version, masked(ADDRESS_FIELDS[version][side], value, mask), address)
 
@@ -79,7 +76,7 @@ def mistaken_mask(wildcards: bool, text: str) -> tuple[str, str] | None:
     address, *_, second = text.replace(",", " ").split()
     if not second.startswith("255." if wildcards else "0.") or not (address + second).replace(".", "").isdecimal():
         return None
-    value, written = parse_address(address)[1], _mask(second)[1]
+    value, written = parse_address(address)[1], parse_address(second)[1]
     free = written ^ ALL_ONES if wildcards else written  # as it was meant
     if free & (free + 1) or (value & ~free == 0 and (value or free in (0, ALL_ONES) or not wildcards)):
         return None  # `0.0.0.255 255.255.255.0` picks the last octet on purpose, and `0.0.0.0 255.255.255.255` is any

@@ -12,7 +12,7 @@ from ppl_compiler.readers.cisco.device import configure
 from ppl_compiler.readers.cisco.outline import AccessList, Entry, Outline
 from ppl_compiler.readers.cisco.phrases import EXAMPLE, IS_LATER_FRAGMENT, Matcher, Scope, matcher_for
 from ppl_compiler.readers.filters import DENY, PERMIT
-from ppl_compiler.readers.lines import MAX_PROBLEMS, parse_lines, refuse_long_lines
+from ppl_compiler.readers.lines import parse_lines, refuse_long_lines
 from ppl_solvers.formula import Atom, Formula, Maybe, all_of, any_of, between, equals, negate, rewrite, variables
 
 _INACTIVE = re.compile(r" inactive(?<!group inactive)(?<!object inactive)(?!\S)", re.IGNORECASE)
@@ -32,8 +32,7 @@ def read(source: Source, context: Context) -> RuleSet:
             tables[key] = _table(acl, source, matcher, rules.remarks)
         except BadInput as error:
             problems += error.problems
-    if problems:
-        raise BadInput(*sorted(set(problems), key=lambda p: (p.span[1:3] if p.span else (), p.message))[:MAX_PROBLEMS])
+    filters.refuse(problems)
     if not tables:
         start, message = Span(source, source.first_line), "there is no IP access list here"
         if not outline.groups:

@@ -9,6 +9,7 @@ from lark import ParseTree, Token
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import If, Program, unknown
 from ppl_compiler.model.source import BadValue
+from ppl_compiler.readers.filters import DESTINATION, SOURCE, in_ipv4_prefix
 from ppl_compiler.readers.iptables import literals, matches
 from ppl_compiler.readers.iptables.literals import Unresolved, unquote
 from ppl_compiler.readers.iptables.matches import PROTOCOLS_OF, Option
@@ -85,7 +86,8 @@ def command_parser(version: int, in_set: Callable[[str], Formula]) -> LineParser
         option = options[module][name]
         general = partial(_test, option, name, negated)
         if name in ("source", "destination") and version == 4 and not negated:
-            return partial(literals.in_prefix, f.SRC_IP if name == "source" else f.DST_IP, general)
+            side = SOURCE if name == "source" else DESTINATION
+            return lambda text: in_ipv4_prefix(side, text) or general(text)
         return cache(general)
 
     return LineParser(load("iptables"), lambda shape: _Plan(shape, version, options, converter).builder(), _LITERAL)

@@ -9,11 +9,12 @@ from typing import NamedTuple, cast
 from lark import Token
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, problem_at
+from ppl_compiler.model.source import BadValue, Problem, Source, Span, problem_at
 from ppl_compiler.model.values import parse_mac, port_value
+from ppl_compiler.readers.filters import refuse
 from ppl_compiler.readers.iptables import literals
 from ppl_compiler.readers.iptables.literals import Unresolved, unquote
-from ppl_compiler.readers.lines import MAX_PROBLEMS, content_lines, parse_lines
+from ppl_compiler.readers.lines import content_lines, parse_lines
 from ppl_compiler.readers.netfilter.names import ICMP_MESSAGES, ICMP_TYPES
 from ppl_grammars import load
 from ppl_grammars.shapes import Builder, LineParser, Shape
@@ -67,8 +68,7 @@ class IpSets:
                 self._unknown.add(words[0])
             except BadValue as error:
                 problems.append(problem_at(Span(source, number), error))
-        if problems:
-            raise BadInput(*problems[:MAX_PROBLEMS])
+        refuse(problems)
 
     def _run(self, verb: str, words: list[str]) -> None:
         if len(words) < (1 if verb in ("flush", "-F") else 2):

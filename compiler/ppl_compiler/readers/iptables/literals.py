@@ -1,8 +1,7 @@
 """Values as iptables reads them."""
 
 import re
-from collections.abc import Callable, Iterable
-from socket import AF_INET, inet_pton
+from collections.abc import Iterable
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.source import BadValue, did_you_mean
@@ -15,12 +14,12 @@ from ppl_compiler.model.values import (
     port_value,
     ports_starting_with,
 )
-from ppl_compiler.readers.netfilter.names import DSCP_CLASSES, SERVICES
-from ppl_solvers.formula import TRUE, Formula, In, Var, equals, masked
+from ppl_compiler.readers.filters import DSCP_CLASSES
+from ppl_compiler.readers.netfilter.names import SERVICES
+from ppl_solvers.formula import TRUE, Formula, Var, equals, masked
 from ppl_solvers.ranges import Range
 
 _PROTOCOLS = PROTOCOLS | {"all": 0, "ip": 0, "hopopt": 0, "ipip": 94, "ospfigp": 89, "ipv6-mh": 135}
-_HOST_BITS = {str(length): (1 << 32 - length) - 1 for length in range(1, 33)}
 _MAX_INTERFACE_NAME = 15
 
 
@@ -110,16 +109,6 @@ def block(text: str, version: int) -> Addresses:
         tool = "ip6tables" if found.version == 6 else "iptables"
         raise BadValue(f"{text} is an IPv{found.version} address among IPv{version} rules", f"give it to {tool}")
     return found
-
-
-def in_prefix(var: Var, otherwise: Callable[[str], Formula], text: str) -> Formula:
-    """A short cut for an IPv4 prefix as iptables-save prints it, which nearly every rule of a big list has."""
-    host, slash, length = text.partition("/")
-    try:
-        value, free = int.from_bytes(inet_pton(AF_INET, host)), _HOST_BITS[length] if slash else 0
-    except (OSError, ValueError, KeyError):
-        return otherwise(text)
-    return In(var, ((value & ~free, value | free),))
 
 
 def in_block(var: Var, text: str) -> Formula:

@@ -7,9 +7,10 @@ from functools import partial
 from lark import UnexpectedInput
 
 from ppl_compiler.model.findings import Unchecked
-from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, problem_at
+from ppl_compiler.model.source import BadValue, Problem, Source, Span, problem_at
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.readers import Context
+from ppl_compiler.readers.filters import refuse
 from ppl_compiler.readers.iptables.chains import Chains
 from ppl_compiler.readers.iptables.command import Command, command_parser
 from ppl_compiler.readers.iptables.dumps import Line, saved_lines
@@ -48,8 +49,7 @@ def read(source: Source, context: Context) -> RuleSet:
     problems += (problem for chains in used for problem in chains.problems)
     if not used and not problems:
         problems.append(Problem(Span(source, source.first_line), "there are no iptables rules here", _EXAMPLE))
-    if problems:
-        raise BadInput(*sorted(dict.fromkeys(problems), key=lambda p: p.span.line if p.span else 0)[:MAX_PROBLEMS])
+    refuse(problems)
     bases = [base for _, base in lowered if base]
     rules = rule_set(context.name, "iptables", source, [table for table, _ in lowered], bases)
     rules.remarks += remarks + [remark for chains in used for remark in chains.remarks]

@@ -11,6 +11,7 @@ from ppl_compiler.model.source import BadValue
 from ppl_compiler.readers.iptables import literals
 from ppl_compiler.readers.iptables.literals import number, value_and_mask
 from ppl_compiler.readers.netfilter import conntrack
+from ppl_compiler.readers.netfilter.bits import bits_of, clear_and_flip
 from ppl_compiler.readers.netfilter.conntrack import Side
 from ppl_solvers.formula import Var, masked
 from ppl_solvers.ranges import Range
@@ -70,20 +71,6 @@ def _nat(side: Side, option: str, given: Given, version: int) -> Program:
     return conntrack.translate(side, version, addresses, literals.port_range(ports, "-") if ports else None)
 
 
-def _flip(var: Var, bit: int) -> If:
-    return If(masked(var, bit, bit), (Set(var, 0, bit),), (Set(var, bit, bit),))
-
-
-def _bits(mask: int) -> list[int]:
-    return [1 << index for index in range(mask.bit_length()) if mask >> index & 1]
-
-
-def _clear_and_flip(var: Var, value: int, mask: int) -> Program:
-    """`var = var & ~mask ^ value`."""
-    write = (Set(var, value & mask, -1 if mask == var.top else mask),) if mask else ()
-    return (*write, *(_flip(var, bit) for bit in _bits(value & ~mask)))
-
-
 _MARKINGS = ("set-xmark", "set-mark", "and-mark", "or-mark", "xor-mark")
 
 
@@ -91,7 +78,7 @@ def _mark(var: Var, given: Given, _: int) -> Program:
     name, text = _one_of(given, *_MARKINGS)
     value, mask = value_and_mask(text)
     forms = (value, mask), (value, mask | value), (0, _ALL ^ value), (value, value), (value, 0)
-    return _clear_and_flip(var, *forms[_MARKINGS.index(name)])
+    return clear_and_flip(var, *forms[_MARKINGS.index(name)])
 
 
 def _connmark(given: Given, version: int) -> Program:
@@ -107,8 +94,8 @@ def _connmark(given: Given, version: int) -> Program:
     runs = re.finditer("1+", f"{taken & cleared:b}"[::-1])
     program = (
         *(Copy(source, target, run.start(), run.start(), len(run[0]) % 32) for run in runs),
-        *_clear_and_flip(target, 0, cleared & ~taken),
-        *(If(masked(source, bit, bit), (_flip(target, bit),)) for bit in _bits(taken & ~cleared)),
+        *clear_and_flip(target, 0, cleared & ~taken),
+        *(If(masked(source, bit, bit), clear_and_flip(target, bit, 0)) for bit in bits_of(taken & ~cleared)),
     )
     return (If(conntrack.TRACKED, program),)
 
@@ -132,7 +119,7 @@ def _tos(given: Given, _: int) -> Program:
     value, mask = {"and-tos": (0, 255 ^ value), "or-tos": (value, value), "xor-tos": (value, 0)}.get(
         name, (value, mask)
     )
-    return _clear_and_flip(f.DSCP, value >> 2, mask >> 2) + _clear_and_flip(f.ECN, value & 3, mask & 3)
+    return clear_and_flip(f.DSCP, value >> 2, mask >> 2) + clear_and_flip(f.ECN, value & 3, mask & 3)
 
 
 def _valued(*names: str) -> tuple[str, ...]:

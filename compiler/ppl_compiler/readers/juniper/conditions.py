@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import NamedTuple, cast
 
@@ -58,9 +58,6 @@ def prefix(text: str) -> Prefix:
     if filters.is_blanked(text):
         return Maybe(f"the blanked address {text}")
     address, slash, length = text.partition("/")
-    host_bits = filters.HOST_BITS.get(length)
-    if host_bits is not None and (block := filters.ipv4_block(SOURCE, address, host_bits)):
-        return Addresses(4, block.ranges[0][0], f.SRC_IP.top ^ host_bits)
     unsaid = 3 - address.count(".") if address.replace(".", "").isdecimal() else 0
     return parse_addresses(address + ".0" * unsaid + slash + length)
 
@@ -89,8 +86,7 @@ class Conditions:
     def _parse(self, words: Words) -> list[Condition]:
         if len(words) == 2 and words[0] in _PLAIN and self.version == 4:  # what big filters are made of
             key = _SIDES[words[0]]
-            address, _, length = words[1].partition("/")
-            if block := filters.ipv4_block(key[0], address, filters.HOST_BITS.get(length)):
+            if block := filters.in_ipv4_prefix(key[0], words[1]):
                 first, last = block.ranges[0]
                 return [Condition(key, False, (Addresses(4, first, first ^ last ^ 0xFFFFFFFF),), block)]
         try:
@@ -217,7 +213,7 @@ def _longest_match(var: Var, entries: list[tuple[Prefix, bool]]) -> Formula:
     return match
 
 
-@cache
+@lru_cache(256)
 def _tcp_flags(text: str) -> Formula:
     def formula(tree: Tree[Token]) -> Formula:
         if tree.data == "bits":

@@ -12,7 +12,6 @@ from ppl_compiler.readers import Context, filters
 from ppl_compiler.readers.filters import DENY, PERMIT
 from ppl_compiler.readers.juniper.conditions import Condition, Conditions, Prefix, prefix
 from ppl_compiler.readers.juniper.statements import Statement, Words, statements
-from ppl_compiler.readers.lines import MAX_PROBLEMS
 from ppl_solvers.formula import TRUE, Maybe, variables
 
 _VERSIONS = {"inet": 4, "inet6": 6}
@@ -144,8 +143,7 @@ class _Reader:
         for table in deepest:
             message = f"filter {table.name} is nested in itself, or over the limit of {MAX_NESTING} deep"
             self.problems.append(Problem(table.span, message, "flatten the filters"))
-        if self.problems:
-            raise BadInput(*sorted(self.problems, key=lambda p: p.span.line if p.span else 0)[:MAX_PROBLEMS])
+        filters.refuse(self.problems)
         if not self.tables and not rules.remarks:
             line, message = self.source.first_line, "there is no firewall filter here"
             if "policer " not in self.source.text:  # interfaces can use those without a filter

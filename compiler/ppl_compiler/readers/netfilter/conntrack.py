@@ -12,7 +12,6 @@ Side = Literal["src", "dst"]
 STATES = {name: value for value, name in enumerate(f.FIELDS[f.STATE].labels)}
 TRACKED = one_of(f.STATE, (f.NEW, f.ESTABLISHED, f.RELATED))
 """The packet has a connection. Without one, a match on a connection's mark or tuple fails, negated or not."""
-CONTINUES = one_of(f.STATE, (f.ESTABLISHED, f.RELATED))
 NOTRACK: Program = (Set(f.STATE, f.UNTRACKED), Set(f.REPLY, 0))
 
 TRANSLATED: dict[Side, Var] = {"src": Var("snat", 1), "dst": Var("dnat", 1)}

@@ -8,7 +8,7 @@ from ppl_compiler.model.actions import TO_SELF, Assume, Call, Copy, DecrementTtl
 from ppl_compiler.model.source import Source
 from ppl_compiler.model.tables import Entry, Hook, RuleSet, Table
 from ppl_compiler.model.values import port_value
-from ppl_compiler.readers.filters import TRANSPORT_FIELDS
+from ppl_compiler.readers.filters import CONTINUES, TRANSPORT_FIELDS
 from ppl_compiler.readers.netfilter import conntrack
 from ppl_compiler.readers.netfilter.survey import Survey
 from ppl_solvers.formula import TRUE, Formula, Maybe, Var, all_of, any_of, equals, negate, variables
@@ -109,7 +109,7 @@ class _Assembly:
             *self.stages([base for base in bases if base.place[0] > _TRACKING]),
         )
         if self.translates:
-            program += (If(conntrack.CONTINUES, (Assume("NAT did not translate its connection"),)),)
+            program += (If(CONTINUES, (Assume("NAT did not translate its connection"),)),)
         if hook == "prerouting" and f.OUT_PORT in self.read(bases):
             return _restoring(f.OUT_PORT, (Set(f.OUT_PORT, 0), *program))
         return program

@@ -65,9 +65,3 @@ ICMP_MESSAGES = {
     | _codes(4, "bad-header=0 unknown-header-type=1 unknown-option=2"),
 }  # fmt: skip
 """iptables' names for a type together with a code."""
-
-DSCP_CLASSES = (
-    {"be": 0, "ef": 46}
-    | {f"cs{rank}": 8 * rank for rank in range(8)}
-    | {f"af{rank}{drop}": 8 * rank + 2 * drop for rank in range(1, 5) for drop in range(1, 4)}
-)

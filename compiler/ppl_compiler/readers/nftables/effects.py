@@ -3,10 +3,11 @@
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Copy, If, Program, Set, unknown
 from ppl_compiler.readers.netfilter import conntrack
+from ppl_compiler.readers.netfilter.bits import clear_and_flip
 from ppl_compiler.readers.nftables.matching import Key, key_of
 from ppl_compiler.readers.nftables.selectors import NotModelled
 from ppl_compiler.readers.nftables.syntax import Node, show
-from ppl_solvers.formula import Var, masked
+from ppl_solvers.formula import Var
 from ppl_solvers.ranges import Range
 
 _ADDRESS_KEYS = {4: ("field", "ip daddr"), 6: ("field", "ip6 daddr")}
@@ -32,13 +33,8 @@ def _computed(var: Var, key: Key) -> Program:
     source = key.selector.var
     if source is None or source.width != var.width or source in conntrack.ORIGINAL.values():
         raise NotModelled
-    fixed = var.top & ~key.mask
-    flipped = (1 << bit for bit in range(var.width) if (key.flip & key.mask) >> bit & 1)
-    return (
-        *((Copy(source, var),) if source != var else ()),
-        *((Set(var, key.flip & fixed, fixed),) if fixed else ()),
-        *(If(masked(var, bit, bit), (Set(var, 0, bit),), (Set(var, bit, bit),)) for bit in flipped),
-    )
+    copy = (Copy(source, var),) if source != var else ()
+    return copy + clear_and_flip(var, key.flip, var.top & ~key.mask)
 
 
 def translation(word: str, version: int | None, address: Node, port: Node) -> Program:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source
@@ -53,7 +53,7 @@ def _command(item: Object) -> list[Piece]:
     return [("open", head, body.span), *inner, ("close", "", body.span)]
 
 
-@cache
+@lru_cache(1024)
 def _name(text: str) -> str:
     return re.sub(r'[\s{}"$]', "_", text)
 
@@ -192,7 +192,7 @@ def _compound(kind: str, body: Any) -> str:
     return _known_statement(kind, body)
 
 
-@cache
+@lru_cache(1024)
 def _selector(*words: str | None) -> str:
     text = " ".join(word for word in words if word)
     try:

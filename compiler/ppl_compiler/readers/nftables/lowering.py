@@ -45,7 +45,7 @@ _TYPES: dict[Var | None, str] = {
     f.SRC_IP: "ipv4_addr", f.DST_IP: "ipv4_addr", f.SRC_IP6: "ipv6_addr", f.DST_IP6: "ipv6_addr",
     f.SRC_PORT: "inet_service", f.DST_PORT: "inet_service", f.PROTOCOL: "inet_proto",
 }  # fmt: skip
-_VERSIONS = {"ip": 4, "ip6": 6}
+VERSIONS = {"ip": 4, "ip6": 6}
 _ROOM = Maybe("room in the set that it adds to")
 _OFFLOADED = Maybe("whether the flowtable takes the connection")
 _ONLY_GUARDS = (_ROOM,), (_OFFLOADED,)
@@ -71,7 +71,7 @@ class Lowering:
     def __init__(self, family: str, chains: Mapping[str, Table], sets: Mapping[str, Contents], mld: bool) -> None:
         """`mld` says that rules name MLD messages. Otherwise, no IPv6 packet has extension headers."""
         self.mld = mld
-        self.version, self.chains, self.sets = _VERSIONS.get(family), chains, sets
+        self.version, self.chains, self.sets = VERSIONS.get(family), chains, sets
         self._steps: dict[Node, Step] = {}
         self._checked: set[tuple[In, ...]] = set()
 
@@ -231,7 +231,7 @@ class Lowering:
     def _nat(self, words: Sequence[str], address: Node, port: Node, flags: str) -> tuple[Formula, Program]:
         if not address and not port:
             raise BadValue(f"{words[0]} needs an address or a port", f"write: {words[0]} to 192.0.2.1")
-        version = next((_VERSIONS[word] for word in words if word in _VERSIONS), self.version)
+        version = next((VERSIONS[word] for word in words if word in VERSIONS), self.version)
         if version is None and address:
             mapped = self._contents(address[2]).elements.values() if address[0] == "lookup" else [address]
             version = 6 if any(":" in show(value) for value in mapped if value) else 4

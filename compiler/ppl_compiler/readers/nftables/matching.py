@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.source import BadValue
+from ppl_compiler.readers.filters import CARRIES_PORTS, union
 from ppl_compiler.readers.netfilter import conntrack, matches
 from ppl_compiler.readers.nftables.selectors import NotModelled, Selector, selector
 from ppl_compiler.readers.nftables.syntax import Node, operation, show
@@ -23,14 +24,12 @@ from ppl_solvers.formula import (
     conjuncts,
     masked,
     negate,
-    one_of,
     within,
 )
 from ppl_solvers.ranges import Range, Ranges, complement, contains, intersect, merge, prefixes
 
 _ARITHMETIC = {"|": operator.or_, "&": operator.and_, "^": operator.xor, "<<": operator.lshift, ">>": operator.rshift}
-_PORTED = one_of(f.PROTOCOL, (f.TCP, f.UDP, f.SCTP))
-_RAW_HEADER = all_of(negate(_PORTED), Maybe("th port of a protocol other than TCP, UDP or SCTP"))
+_RAW_HEADER = all_of(negate(CARRIES_PORTS), Maybe("th port of a protocol other than TCP, UDP or SCTP"))
 _ORIGINAL = frozenset(conntrack.ORIGINAL.values())
 
 
@@ -95,7 +94,7 @@ class Key(NamedTuple):
             )
         if var in _ORIGINAL:
             return conntrack.original(test, text)
-        return Or((all_of(_PORTED, test), _RAW_HEADER)) if self.text.startswith("th ") else test
+        return Or((all_of(CARRIES_PORTS, test), _RAW_HEADER)) if self.text.startswith("th ") else test
 
     def _by_cases(self, ranges: Ranges, text: str) -> Formula:
         kinds: dict[bool | None, list[Formula]] = {True: [], False: [], None: []}
@@ -230,21 +229,12 @@ def _status(key: Key, sign: str | None, right: Node) -> Formula:
     return negate(any_of(*tests)) if sign else any_of(*tests)
 
 
-def union(formulas: Iterable[Formula]) -> Formula:
-    """`any_of`, as one atom where all test one variable."""
-    parts = list(formulas)
-    atoms = [part for part in parts if type(part) is In]
-    if len(atoms) == len(parts) and len({atom.var for atom in atoms}) == 1:
-        return within(atoms[0].var, (piece for atom in atoms for piece in atom.ranges))
-    return any_of(*parts)
-
-
 def settled(formula: Formula) -> Formula:
     """Makes `th sport` and `th dport` exact where the same conjunction names protocols that have ports."""
     parts = conjuncts(formula)
-    assert isinstance(_PORTED, In)
+    assert isinstance(CARRIES_PORTS, In)
     if not any(
-        type(p) is In and p.var == f.PROTOCOL and intersect(p.ranges, _PORTED.ranges) == p.ranges for p in parts
+        type(p) is In and p.var == f.PROTOCOL and intersect(p.ranges, CARRIES_PORTS.ranges) == p.ranges for p in parts
     ):
         return formula
     return all_of(*(p.operands[0] if type(p) is Or and p.operands[-1:] == (_RAW_HEADER,) else p for p in parts))

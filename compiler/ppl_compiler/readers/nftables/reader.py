@@ -7,14 +7,15 @@ from typing import cast
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import ACCEPT, DROP, Call, Set
 from ppl_compiler.model.findings import Subject, Unchecked
-from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span
+from ppl_compiler.model.source import BadValue, Problem, Source, Span
 from ppl_compiler.model.tables import Hook, Rule, RuleSet, Table
 from ppl_compiler.model.values import port_value
 from ppl_compiler.readers import Context
+from ppl_compiler.readers.filters import refuse
 from ppl_compiler.readers.lines import MAX_PROBLEMS
 from ppl_compiler.readers.netfilter import conntrack, hooks
 from ppl_compiler.readers.nftables.commands import Session, located
-from ppl_compiler.readers.nftables.lowering import Contents, Lowering
+from ppl_compiler.readers.nftables.lowering import VERSIONS, Contents, Lowering
 from ppl_compiler.readers.nftables.objects import Chain, NamedSet, NftTable
 from ppl_compiler.readers.nftables.syntax import Node, elements
 from ppl_solvers.formula import one_of
@@ -49,9 +50,7 @@ def read(source: Source, context: Context) -> RuleSet:
             if chain.hook:
                 problems += _misplaced_nat(chain, chains[name])
                 bases.append((chain.order, _base(chain, chains[name], table.family)))
-    if problems:
-        problems.sort(key=lambda problem: (problem.span.file, problem.span.line) if problem.span else ("", 0))
-        raise BadInput(*problems[:MAX_PROBLEMS])
+    refuse(problems)
     ordered = [base for _, base in sorted(bases, key=lambda item: item[0])]
     rules = hooks.rule_set(context.name, "nftables", source, tables + [base.table for base in ordered], ordered)
     rules.tables, rules.sources = tables, session.included
@@ -139,7 +138,7 @@ def _misplaced_nat(chain: Chain, table: Table) -> list[Problem]:
 
 
 def _base(chain: Chain, table: Table, family: str) -> hooks.BaseChain:
-    version = {"ip": 4, "ip6": 6}.get(family)
+    version = VERSIONS.get(family)
     if chain.hook != "ingress":
         return hooks.BaseChain(table, cast(Hook, chain.hook), chain.priority, version, chain.type == "nat")
     devices = Table(f"devices of {table.name}")

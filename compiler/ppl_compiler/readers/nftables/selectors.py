@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from ppl_compiler.model import fields as f
@@ -16,6 +16,7 @@ from ppl_compiler.model.values import (
     port_value,
     ports_starting_with,
 )
+from ppl_compiler.readers.filters import DSCP_CLASSES
 from ppl_compiler.readers.netfilter import conntrack, matches, names
 from ppl_compiler.readers.netfilter.hooks import OWN_PACKET
 from ppl_solvers.formula import TRUE, Formula, In, Var, all_of, equals
@@ -122,7 +123,7 @@ PORTS = _numbers("port", 16, names.SERVICES, closed=False)
 _PROTOCOLS = PROTOCOLS | {"ip": 0, "hopopt": 0, "comp": 108, "ipip": 94}
 _ETHER_TYPES = {"ip": f.IPV4, "ip6": f.IPV6, "arp": f.ARP, "vlan": 0x8100, "8021q": 0x8100, "8021ad": 0x88A8}
 _STATE_BITS = {"invalid": 1, "established": 2, "related": 4, "new": 8, "untracked": 64}
-_DSCP = names.DSCP_CLASSES | {"lephb": 1, "va": 44, "df": 0}
+_DSCP = DSCP_CLASSES | {"lephb": 1, "va": 44, "df": 0}
 _ECN = {"not-ect": 0, "ect1": 1, "ect0": 2, "ce": 3}
 _ICMP_CODES = {
     4: {"net-unreachable": 0, "host-unreachable": 1, "prot-unreachable": 2, "port-unreachable": 3, "frag-needed": 4,
@@ -145,7 +146,7 @@ HEADERS: dict[str, Formula] = {
 """What nft adds to a rule that reads a header."""
 
 
-@cache
+@lru_cache(1024)
 def selector(text: str) -> Selector:
     words = text.removeprefix("meta ").split()
     guard = HEADERS.get(words[0], TRUE)

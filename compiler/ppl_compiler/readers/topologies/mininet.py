@@ -4,9 +4,10 @@ import re
 
 from lark import UnexpectedInput
 
-from ppl_compiler.model.source import BadInput, Problem, Source, Span
+from ppl_compiler.model.source import Problem, Source, Span
 from ppl_compiler.model.topology import Place
-from ppl_compiler.readers.lines import MAX_PROBLEMS, content_lines, syntax_problem
+from ppl_compiler.readers.filters import refuse
+from ppl_compiler.readers.lines import content_lines, syntax_problem
 from ppl_compiler.readers.topologies.builder import Builder
 from ppl_grammars import load
 
@@ -44,8 +45,7 @@ def read(source: Source, builder: Builder) -> None:
         else:
             message = f"cannot tell which node has the interface {far if ends[0] else near}"
             problems.append(Problem(span, message, "give the whole output of `net`"))
-    if problems:
-        raise BadInput(*problems[:MAX_PROBLEMS])
+    refuse(problems)
 
 
 def _is_host(name: str) -> bool:
