@@ -263,3 +263,22 @@ def test_a_reachable_policy_is_judged_on_all_its_packets(write):
         assert guard.add("s3", f"priority=5,ip,nw_dst=10.0.3.{last} actions=output:3").accepted
     assert guard.delete("s3", TO_C).accepted
     assert codes(guard.delete("s3", "priority=5,ip,nw_dst=10.0.3.23")) == (False, ["policy-violation"])
+
+
+@pytest.mark.parametrize(("miss", "expected"), [("continue", (False, ["loop"])), ("controller", (True, []))])
+def test_a_miss_does_what_the_switch_is_set_to(write, miss, expected):
+    text = LINE.replace("priority=0 actions=drop", f"\novs-ofctl mod-table s3 0 {miss}\ntable=1 actions=in_port\n")
+    guard = Guard(
+        write(text.replace("priority=1,ip,in_port=1 actions=output:2", "priority=1,ip,in_port=2 actions=in_port"))
+    )
+    assert codes(guard.add("s2", "priority=5,ip,in_port=1,nw_dst=10.0.4.22 actions=output:2")) == expected
+
+
+@pytest.mark.parametrize("asks", ["priority=0 actions=controller", "\novs-ofctl mod-table s2 0 controller\n"])
+def test_a_restriction_may_not_come_to_hang_on_the_controller(write, asks):
+    text = LINE.replace("priority=1,ip,in_port=1 actions=output:2", asks).replace(
+        "ip actions=output:2", "ip actions=drop"
+    )
+    guard = Guard(write(text + "p net {<A,*,D>} {*} {*} {deny};"), ignore=["bypass"])
+    verdict = guard.add("s1", "priority=5,ip,nw_dst=10.0.4.22 actions=output:2")
+    assert not verdict.accepted and "controller" in verdict.undecided[0]

@@ -1,6 +1,7 @@
 """A device's entries as they stand, and the rule set that any of them make."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 
 from ppl_compiler.guard.entries import Entry, flow_entry, group_entry, route_entry
@@ -11,6 +12,7 @@ from ppl_compiler.model.tables import RoutingTable, RuleSet, reachable_tables
 from ppl_compiler.readers.openflow.fields import IP_FRAG, VIRTUAL_PORTS
 from ppl_compiler.readers.openflow.flows import Flow, Group
 from ppl_compiler.readers.openflow.held import Switch
+from ppl_compiler.readers.openflow.settings import Settings
 from ppl_compiler.readers.openflow.switch import Pipeline
 
 
@@ -22,6 +24,7 @@ class Device:
         """Each port that an entry has named. A port outlives its entries."""
         self.by_trait: dict[Hashable, dict[Entry, None]] = {}
         self.numbered = 0
+        self.settings = copy(written.held.settings) if isinstance(written.held, Switch) else Settings()
 
     @classmethod
     def blank(cls, name: str, routes: bool, source: Source) -> "Device":
@@ -64,7 +67,7 @@ class Device:
     def rule_set(self, entries: Iterable[Entry]) -> RuleSet:
         written, switch, table = self.written, Switch(), RoutingTable(self.name, self.written.source)
         spans: dict[int, Span] = {}
-        table.place = spans.__getitem__
+        switch.settings, table.place = self.settings, spans.__getitem__
         for entry in sorted(entries, key=lambda entry: entry.number):
             match entry.item:
                 case Flow() as flow:

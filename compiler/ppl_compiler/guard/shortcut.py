@@ -33,7 +33,11 @@ class Shortcut:
         self._holes = settings.wants("black-hole")
         self._onward: dict[tuple[int, str, str | None], tuple[tuple[_Arrival, ...], Effect]] = {}
         firewalls = (firewall for firewall in state.document.firewalls if not only_filters(firewall))
-        self._translating = {binding.place.node for firewall in firewalls for binding in firewall.bindings}
+        self._intricate = {binding.place.node for firewall in firewalls for binding in firewall.bindings}
+        misses = {name: device.settings.misses for name, device in state.devices.items()}
+        self._asking = {name for name in misses if misses[name]}
+        """The switches that send a miss to the controller, if they are plain."""
+        self._intricate |= {name for name in self._asking if misses[name] != {0: "controller"}}
         self._plain = {name for name in state.devices.keys() - state.newcomers if self._is_plain(name)}
         self._watched = Watched(state.wiring, settings)
         state.together = self._watched.together
@@ -91,13 +95,14 @@ class Shortcut:
 
     def _may_break_restriction(self, sent: Ranges, winners: _Class, passed: Collection[_Arrival]) -> bool:
         entries = [entry for stage, _, _ in passed for entry in winners.get(stage, ())]
-        if any(entry.effect.asks_controller for entry in entries):
+        missed = any(stage in self._asking and not _answers_all(winners.get(stage, ())) for stage, _, _ in passed)
+        if missed or any(entry.effect.asks_controller for entry in entries):
             return self._watched.restricts(sent, None)
         return self._watched.restricts(sent, {entry.device for entry in entries if not entry.effect.drops})
 
     def _opens_hole(self, node: Prefix, device: str, before: Winners | None) -> bool:
         """Whether a neighbour may send the device packets that its first table has lost the answer for."""
-        if before is None or _answers_all(node.winners.get(device, ())):
+        if before is None or device in self._asking or _answers_all(node.winners.get(device, ())):
             return False
         lost = not set(before).issubset(node.winners.get(device, ()))
         senders = (entry for winners in node.winners.values() for entry in winners) if lost else ()
@@ -113,7 +118,7 @@ class Shortcut:
         entries = winners.get(stage, ())
         if not entries or holes or len(seen) > _LONGEST_WALK:
             is_group = stage != device and stage and isinstance(stage[1], tuple)  # type: ignore[index]
-            lost = holes and seen and not _answers_all(entries)
+            lost = holes and seen and not _answers_all(entries) and stage not in self._asking
             if arrival is _UNSURE or lost or (is_group and not entries) or len(seen) > _LONGEST_WALK:
                 seen[_UNSURE] = False
                 return False
@@ -156,9 +161,9 @@ class Shortcut:
                         yield _UNSURE
 
     def _is_plain(self, node: str) -> bool:
-        """Whether its firewalls only pass or drop, and its links name their ports."""
+        """Whether its firewalls only pass or drop, a miss runs no other table, and its links name their ports."""
         device = self._network.devices[node]
-        return node not in self._translating and (device.kind == "host" or all(map(shown_port, device.box.ports or ())))
+        return node not in self._intricate and (device.kind == "host" or all(map(shown_port, device.box.ports or ())))
 
 
 _LONGEST_WALK = 400  # well within Python's stack

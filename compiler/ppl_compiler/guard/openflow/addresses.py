@@ -40,9 +40,11 @@ class Credentials(NamedTuple):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if listening else ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_REQUIRED
         try:
-            context.load_cert_chain(self.certificate, self.key)
+            context.load_cert_chain(self.certificate, self.key, password="")  # without one, OpenSSL would prompt
             context.load_verify_locations(self.authority)
         except OSError as error:
             message = f"cannot load {self.certificate}, {self.key} and {self.authority}: {error.strerror}"
-            raise BadInput(Problem(None, message, "give PEM files, with the key of that certificate")) from None
+            raise BadInput(
+                Problem(None, message, "give PEM files, with the unencrypted key of that certificate")
+            ) from None
         return context

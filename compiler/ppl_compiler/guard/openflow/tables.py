@@ -67,6 +67,8 @@ class Tables:
 
     def __init__(self, device: Device, version: int) -> None:
         self.device, self.version = device, version
+        later = {table: miss for table, miss in device.settings.misses.items() if table != 0}
+        device.settings.misses = {**later, 0: "controller"} if version == V1_0 else later
         self._hushed: set[Hashable] = set()
         """The flows whose end only the guard has asked to hear of."""
 
