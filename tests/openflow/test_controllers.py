@@ -28,6 +28,8 @@ OUTPUT = {"type": "OUTPUT", "port": 2}
          "actions": [{"type": "SET_FIELD", "field": "ipv4_dst", "value": "10.0.0.9"}, OUTPUT]},
         {"priority": 7, "match": MATCH, "instructions": [{"type": "APPLY_ACTIONS", "actions": [
             {"type": "SET_FIELD", "field": "ipv4_dst", "mask": None, "value": "10.0.0.9"}, OUTPUT]}]},
+        {"1": [{"priority": 7.0, "match": {**MATCH, "eth_type": 2048.0},
+                "actions": ["SET_FIELD: {ipv4_dst:10.0.0.9}", "OUTPUT:2"]}]},
         {"1": [{"priority": 7, "match": MATCH, "actions": ["SET_FIELD: {ipv4_dst:10.0.0.9}", "OUTPUT:2"]}], "2": []},
         [{"switch": DPID, "name": "web", "priority": "7", **FLOODLIGHT_MATCH, "actions": FLOODLIGHT_ACTIONS},
          {"switch": DPID, "name": "off", "active": "false", "actions": "output=3"}],

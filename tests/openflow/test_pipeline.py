@@ -149,6 +149,12 @@ def test_a_field_may_have_its_value_in_parentheses():
     )
 
 
+@pytest.mark.parametrize("parts", [("actions=", "1,", ""), ("", "ip,", "actions=1")])
+def test_a_flow_with_more_items_than_any_switch_holds_is_refused(parts):
+    with pytest.raises(BadInput, match="over the limit"):
+        read(parts[0] + parts[1] * 60_000 + parts[2])
+
+
 def test_a_switch_replaces_by_key():
     switch = Switch()
     lines = (

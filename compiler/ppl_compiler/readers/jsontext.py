@@ -59,7 +59,7 @@ class Object(dict[str, Any]):
             return value
         if value is None:
             return self._absent(key, default)
-        if kind is int and re.fullmatch(r"-?\d{1,20}", text := _text(value)):
+        if kind is int and re.fullmatch(r"-?\d{1,20}", text := as_text(value)):
             return cast(T, int(text))
         wanted = _KINDS.get(kind, "an object")
         raise self.error(key, f'"{key}" must be {wanted}, not {json.dumps(value)[:40]}', f"write {wanted}")
@@ -72,7 +72,7 @@ class Object(dict[str, Any]):
         if type(value) is not str and isinstance(value, dict | list):
             raise self.error(key, f'"{key}" must be text or a number', "write a single value")
         try:
-            return convert(value.strip() if type(value) is str else _text(value))
+            return convert(value.strip() if type(value) is str else as_text(value))
         except ValueError as cause:
             raise BadInput(problem_at(self.place(key), cause)) from None
 
@@ -90,7 +90,7 @@ class Object(dict[str, Any]):
         raise BadInput(Problem(self.span, f'"{key}" is missing', f'is "{near}" misspelled?' if near else "add it"))
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     """Tools that rewrite JSON may turn 80 into 80.0 or "80"."""
     return str(int(value) if type(value) is float and value.is_integer() else value).strip()
 

@@ -8,6 +8,7 @@ from lark import UnexpectedInput
 
 from ppl_compiler.model.source import BadValue
 from ppl_compiler.model.values import parse_number
+from ppl_compiler.readers.jsontext import as_text
 from ppl_compiler.readers.openflow.actions import parse_group
 from ppl_compiler.readers.openflow.fields import parse_port
 from ppl_compiler.readers.openflow.flows import Flow, Op, Ops
@@ -31,9 +32,9 @@ GROUP_TYPES = {
 
 def word(value: object) -> str:
     """A JSON value that can stand as one literal."""
-    text = str(value).strip()
     if type(value) is int:
-        return text
+        return str(value)
+    text = as_text(value)
     if type(value) not in (str, float) or not _WORD(text):
         raise BadValue(f"{text[:60] or 'nothing'} is not a valid value", "write a number, an address or a name")
     return text

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
@@ -18,11 +18,16 @@ from ppl_grammars import load
 from ppl_grammars.shapes import BadLiteral, Builder, LineParser, Parts, Shape
 
 MAX_NESTING = 32
+MAX_FIELDS = 1_000
+MAX_ITEMS = 50_000
+"""Of one flow's actions, or one group. An OpenFlow message holds about 8,000 actions."""
 _VALUE = r'(?:[^\s,()"]++|"[^"]*")++'
 _ACTION_LITERAL = rf"(?<=[=:])(?<!(?i:bucket[=:]|action=))(?<!(?i:actions=)){_VALUE}|(?<=[(,])\d[\w/]*+(?=[,)])"
 _ACTIONS = re.compile(r"(?<![^\s,])actions?=", re.IGNORECASE)
 _GROUP = re.compile(r"(?<![^\s,])group_id=", re.IGNORECASE)
 _GROUP_TYPES = {"all": "all", "indirect": "indirect", "select": "select", "ff": "ff", "fast_failover": "ff"}
+_Column = Callable[[], int]
+"""Only an error needs it, and it takes a pass over the line."""
 
 
 def parse_line(line: str) -> Flow | Group:
@@ -33,10 +38,10 @@ def parse_line(line: str) -> Flow | Group:
             return _group(_written(line))
         keyword_at = _ACTIONS.search(line)
         if keyword_at is None:
-            _head_parser()(line)
+            _head(line)
             raise BadValue("the flow has no actions", "end it with actions=drop, or what it should do")
         head, tail = line[: keyword_at.start()], line[keyword_at.end() :]
-    table, priority, match, ignored = _head_parser()(head)
+    table, priority, match, ignored = _head(head)
     try:
         actions = read_actions(tail)
     except (BadLiteral, UnexpectedInput):
@@ -50,8 +55,18 @@ def parse_line(line: str) -> Flow | Group:
 
 def parse_match(text: str) -> Flow:
     """A flow without actions, as a deletion names it."""
-    table, priority, match, ignored = _head_parser()(text)
+    table, priority, match, ignored = _head(text)
     return Flow(table, priority, match, (), ignored)
+
+
+def _head(text: str) -> Head:
+    _refuse_over(MAX_FIELDS, text, "match")
+    return _head_parser()(text)
+
+
+def _refuse_over(limit: int, text: str, what: str) -> None:
+    if len(text) > limit and len(text.replace(",", " ").split()) > limit:
+        raise BadValue(f"the line is over the limit of {limit} items in its {what}", "check what wrote it")
 
 
 @lru_cache(2**14)
@@ -62,25 +77,26 @@ def read_actions(text: str) -> Ops:
     return parse_actions(tuple(action for _, action in written))
 
 
-def _at(column: int, item: Written, convert: Callable[[Written], Any]) -> Any:
+def _at(column: _Column, item: Written, convert: Callable[[Written], Any]) -> Any:
     try:
         return convert(item)
     except BadValue as cause:
-        raise BadLiteral(cause, column, len(str(item))) from None
+        raise BadLiteral(cause, column(), len(str(item))) from None
 
 
-def _written(text: str) -> list[tuple[int, Written]]:
+def _written(text: str) -> list[tuple[_Column, Written]]:
     """Each item, with its column."""
     if text.count("(") > MAX_NESTING and max(accumulate((c == "(") - (c == ")") for c in text)) > MAX_NESTING:
         raise BadValue(f"the actions are nested over the limit of {MAX_NESTING} levels", "check the parentheses")
+    _refuse_over(MAX_ITEMS, text, "actions")
     return _item_parser()(text)
 
 
 @cache
-def _item_parser() -> LineParser[list[tuple[int, Written]]]:
-    def plan(shape: Shape) -> Builder[list[tuple[int, Written]]]:
+def _item_parser() -> LineParser[list[tuple[_Column, Written]]]:
+    def plan(shape: Shape) -> Builder[list[tuple[_Column, Written]]]:
         items = [(shape.column(_first(child)), _item(shape, child)) for child in shape.tree.children]
-        return lambda parts: [(column(parts), item(parts)) for column, item in items]
+        return lambda parts: [(partial(column, parts), item(parts)) for column, item in items]
 
     return LineParser(load("openflow"), plan, _ACTION_LITERAL)
 
@@ -101,8 +117,8 @@ def _item(shape: Shape, node: Any) -> Builder[Written]:
     return lambda parts: Written(key(parts), value(parts), tuple([argument(parts) for argument in arguments]))
 
 
-def _group(written: list[tuple[int, Written]]) -> Group:
-    sections: list[list[tuple[int, Written]]] = [[]]
+def _group(written: list[tuple[_Column, Written]]) -> Group:
+    sections: list[list[tuple[_Column, Written]]] = [[]]
     for column, item in written:
         if item.key == "bucket=":
             sections.append([])
@@ -137,7 +153,7 @@ _BUCKET_SETTINGS: dict[str, Callable[[Written], object]] = {
 }
 
 
-def _bucket(written: list[tuple[int, Written]]) -> Bucket:
+def _bucket(written: list[tuple[_Column, Written]]) -> Bucket:
     values = {
         item.key.lower(): _at(column, item, _BUCKET_SETTINGS.get(item.key.lower(), parse_action))
         for column, item in written
