@@ -1,10 +1,19 @@
 """Lowers formulas to clauses: one literal per bit, and one per distinct gate (Tseitin)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ppl_solvers.formula import And, Formula, In, Masked, Not, Or, Var
 
 _TRUE = 1
+
+
+def clauses(formula: Formula) -> Iterator[tuple[Formula, ...]]:
+    """The formula holds just when some member of each does."""
+    if isinstance(formula, And):
+        for operand in formula.operands:
+            yield from clauses(operand)
+    else:
+        yield formula.operands if isinstance(formula, Or) else (formula,)
 
 
 class Cnf:
@@ -17,12 +26,8 @@ class Cnf:
         emit([_TRUE])
 
     def require(self, formula: Formula) -> None:
-        if isinstance(formula, And):
-            for operand in formula.operands:
-                self.require(operand)
-        else:
-            operands = formula.operands if isinstance(formula, Or) else (formula,)
-            self.emit([self.literal(operand) for operand in operands] or [-_TRUE])
+        for clause in clauses(formula):
+            self.emit([self.literal(member) for member in clause] or [-_TRUE])
 
     def literal(self, formula: Formula) -> int:
         """A literal that is equivalent to the formula."""

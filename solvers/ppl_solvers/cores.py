@@ -55,22 +55,30 @@ def minimal_cores(
     cores from them until there is one. The worst case is exponential in the number of disjoint cores.
     """
     cores = list(known)
-    solutions: list[Sequence[int]] = []
+    solutions: list[tuple[int, Sequence[int]]] = []
+    """Each with the constraints that rule it out by themselves."""
 
     def solve(constraints: int) -> Sequence[int] | int:
-        for solution in reversed(solutions):
-            if all(killer & ~constraints for killer in solution):
+        absent = ~constraints
+        for alone, solution in reversed(solutions):
+            if not alone & constraints and all(killer & absent for killer in solution):
                 return solution
         answer = problem.solve(constraints)
         if isinstance(answer, int):
             return answer | given
-        solutions.append(answer)
+        solutions.append((union(killer & ~given for killer in answer if (killer & ~given).bit_count() == 1), answer))
         return answer
 
     def shrink(core: int) -> int:
-        for member in members(core & ~given):
-            if core >> member & 1 and isinstance(smaller := solve(core ^ 1 << member), int):
-                core = smaller
+        """Drops more members at a time for as long as that works."""
+        untried, count = list(members(core & ~given)), 1
+        while untried:
+            if isinstance(smaller := solve(core & ~union(1 << member for member in untried[:count])), int):
+                core, untried, count = smaller, [each for each in untried if smaller >> each & 1], 2 * count
+            elif count > 1:
+                count //= 2
+            else:
+                del untried[0]
         return core
 
     stack = [(given, optional & ~given)]
@@ -88,14 +96,26 @@ def minimal_cores(
             cores.append(core := shrink(answer))
             if problem.can_join(core):
                 yield core
+            else:
+                pool = _compatible(problem, chosen, pool)
             if not core & ~chosen:
                 break
-            pool ^= 1 << (core & ~chosen).bit_length() - 1
+            if not core & ~pool:
+                pool ^= 1 << (core & ~chosen).bit_length() - 1
         else:
             killers = (killer & ~chosen for killer in answer if not killer & ~(chosen | open_))
             for member in members(union(killer & -killer for killer in killers)):
                 open_ ^= 1 << member
                 stack.append((chosen | 1 << member, open_ & problem.partners(member)))
+
+
+def _compatible(problem: Problem, chosen: int, pool: int) -> int:
+    """Some of the pool that are all partners. The cores of the others are of no use, and there can be very many."""
+    pool &= ~chosen
+    while pool:
+        chosen |= (member := pool & -pool)
+        pool &= problem.partners(member.bit_length() - 1) & ~member
+    return chosen
 
 
 class Clause(NamedTuple):
@@ -111,23 +131,20 @@ def smallest_hitting_set(clauses: Iterable[Clause], prefer: Callable[[int], int]
     def best(clauses: list[Clause], limit: int) -> int | None:
         """A smallest set of fewer than `limit` members."""
         deadline.check()
-        chosen = 0
+        chosen, clauses = _reduced(clauses, prefer)
         for part in _independent(clauses):
             found = connected(part, limit - chosen.bit_count())
             if found is None:
                 return None
             chosen |= found
-        return chosen if limit > 0 else None
+        return chosen if chosen.bit_count() < limit else None
 
     def connected(clauses: list[Clause], limit: int) -> int | None:
         unmet = sorted((clause.any_in for clause in clauses if not clause.any_out), key=int.bit_count)
         floor = _disjoint(unmet)
         if floor >= limit or not unmet:
             return 0 if floor < limit else None
-        holders: dict[int, int] = Counter()
-        for index, clause in enumerate(clauses):
-            for member in members(clause.any_in):
-                holders[member] |= 1 << index
+        holders = _holders(clauses)
         risky, tried, winner = union(clause.any_out for clause in clauses), 0, None
         for member in sorted(members(unmet[0]), key=lambda member: (-holders[member].bit_count(), prefer(member))):
             bit = 1 << member
@@ -144,6 +161,30 @@ def smallest_hitting_set(clauses: Iterable[Clause], prefer: Callable[[int], int]
     if found is None:
         raise ValueError("no set meets the clauses")
     return found
+
+
+def _holders(clauses: list[Clause]) -> dict[int, int]:
+    """The indices of the clauses that each member meets."""
+    holders: dict[int, int] = Counter()
+    for index, clause in enumerate(clauses):
+        for member in members(clause.any_in):
+            holders[member] |= 1 << index
+    return holders
+
+
+def _reduced(clauses: list[Clause], prefer: Callable[[int], int]) -> tuple[int, list[Clause]]:
+    """Members that some smallest set has, as each meets all that the others of a clause do, and the clauses left."""
+    holders, risky = _holders(clauses), union(clause.any_out for clause in clauses)
+    chosen, unmet, pending = 0, (1 << len(clauses)) - 1, list(range(len(clauses)))
+    for index in pending:
+        if unmet >> index & 1 and not clauses[index].any_out:
+            options = list(members(clauses[index].any_in))
+            wanted = union(map(holders.__getitem__, options)) & unmet
+            if best := [each for each in options if not wanted & ~holders[each] and not risky >> each & 1]:
+                chosen, unmet = chosen | 1 << min(best, key=prefer), unmet & ~wanted
+                touched = union(clauses[met].any_in for met in members(wanted))
+                pending += members(union(map(holders.__getitem__, members(touched))) & unmet)
+    return chosen, [clauses[index] for index in members(unmet)]
 
 
 def _independent(clauses: list[Clause]) -> Iterator[list[Clause]]:

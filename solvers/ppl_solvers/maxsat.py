@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pysat.card import ITotalizer
 from pysat.solvers import Glucose4
 
-from ppl_solvers.budget import NEVER, Deadline, Undecided
-
-_CONFLICTS_PER_SLICE = 2_000  # between slices the limits are checked and Ctrl-C gets through
+from ppl_solvers.budget import NEVER, Deadline
+from ppl_solvers.sat import UNLIMITED, Effort, decide
 
 
 class MaxSat:
@@ -29,25 +28,17 @@ class MaxSat:
         self._top += 1
         return self._top
 
-    def limit(self, deadline: Deadline, conflicts: int | None = None) -> None:
-        """From here on, solving raises `Undecided` after that time or that many more conflicts."""
+    def limit(self, deadline: Deadline, effort: Effort = UNLIMITED) -> None:
+        """From here on, solving raises `Undecided` after that time or that much more effort."""
+        done = self._solver.accum_stats()
         self._deadline = deadline
-        self._last_conflict = None if conflicts is None else self._conflicts() + conflicts
-
-    def _conflicts(self) -> int:
-        return int(self._solver.accum_stats()["conflicts"])
+        self._effort = Effort(done["conflicts"] + effort.conflicts, done["propagations"] + effort.propagations)
 
     def solve(self, assumptions: Sequence[int] = ()) -> bool:
-        answer = None
-        while answer is None:
-            self._deadline.check()
-            if self._last_conflict is not None and self._conflicts() > self._last_conflict:
-                raise Undecided("the search used up its effort")
-            self._solver.conf_budget(_CONFLICTS_PER_SLICE)
-            answer = self._solver.solve_limited(assumptions)
+        answer = decide(self._solver, assumptions, self._deadline, self._effort)
         if answer:
             self._model = self._solver.get_model()
-        return bool(answer)
+        return answer
 
     def holds(self, literal: int) -> bool:
         """In the last model. A variable that it does not know is false."""

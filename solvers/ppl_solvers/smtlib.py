@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -154,8 +155,8 @@ class _Printer:
 
     def text(self, formula: Formula) -> str:
         match formula:
-            case In(var, ranges):
-                return _joined("or", [_between(var, low, high) for low, high in ranges])
+            case In():
+                return _in(formula)
             case Masked(var, value, mask):
                 return f"(= (bvand {_symbol(var)} {_number(mask, var.width)}) {_number(value, var.width)})"
             case Not(operand):
@@ -177,6 +178,11 @@ def _joined(operator: str, parts: list[str]) -> str:
     return parts[0] if parts else "true" if operator == "and" else "false"
 
 
+@lru_cache(2**16)
+def _in(atom: In) -> str:
+    return _joined("or", [_between(atom.var, low, high) for low, high in atom.ranges])
+
+
 def _between(var: Var, low: int, high: int) -> str:
     if low == high:
         return f"(= {_symbol(var)} {_number(low, var.width)})"
@@ -184,6 +190,7 @@ def _between(var: Var, low: int, high: int) -> str:
     return _joined("and", [f"({op} {_symbol(var)} {_number(at, var.width)})" for op, at, end in bounds if at != end])
 
 
+@lru_cache(2**16)
 def _symbol(var: Var) -> str:
     """The width keeps it apart from every other symbol. Solvers reserve those that start with `@` or `.`."""
     name = escaped(var.name)

@@ -27,33 +27,12 @@ class Solver(Protocol):
         """After an unsatisfiable call: assumptions that cannot hold together, in order. It may not be minimal."""
 
 
-def new_solver(engine: Engine) -> Solver:
+def new_solver(engine: Engine, conflicts: int | None = None) -> Solver:
+    """With `conflicts`, it raises `Undecided` after about so many, which unlike a time is the same on every run."""
     if engine == "z3":
         from ppl_solvers.smt import Z3Solver
 
-        return Z3Solver()
+        return Z3Solver(conflicts)
     from ppl_solvers.sat import SatSolver
 
-    return SatSolver()
-
-
-def minimal_core(
-    solver: Solver, soft: Sequence[Formula], hard: Sequence[Formula] = (), deadline: Deadline = NEVER
-) -> list[Formula] | None:
-    """Members of `soft` that contradict `hard`, none of which can be spared; None when all hold together.
-
-    Members are dropped from the last to the first. The result is minimal, not smallest.
-    """
-    if solver.solve([*hard, *soft], deadline):
-        return None
-    needed: list[Formula] = []
-    blamed = set(solver.core())
-    untried = [member for member in dict.fromkeys(soft) if member in blamed]
-    while untried:
-        member = untried.pop()
-        if solver.solve([*hard, *untried, *needed], deadline):
-            needed.append(member)
-        else:
-            blamed = set(solver.core())
-            untried = [other for other in untried if other in blamed]
-    return needed[::-1]
+    return SatSolver(conflicts)

@@ -2,20 +2,22 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, starmap
 
-from ppl_solvers.formula import FALSE, TRUE, Formula, all_of, any_of, flag, implies, negate
+from ppl_solvers.formula import FALSE, TRUE, Formula, all_of, any_of, flag, negate
+
+_PAIRWISE_UP_TO = 4
 
 
 def at_most_one(terms: Sequence[Formula], name: str) -> Iterator[Formula]:
     """Constraints that let at most one term hold. They add flags that begin with `name`."""
-    earlier = FALSE
-    for index, term in enumerate(terms):
-        yield implies(earlier, negate(term))
-        if 0 < index < len(terms) - 1:
-            either = flag(f"{name} {index}")
-            yield implies(any_of(earlier, term), either)
-            term = either
-        earlier = term
+    absent = list(map(negate, terms))
+    while len(absent) > _PAIRWISE_UP_TO:
+        some = flag(f"{name} {len(absent)}")
+        group = [*absent[1 - _PAIRWISE_UP_TO :], some]
+        yield from starmap(any_of, combinations(group, 2))
+        absent[1 - _PAIRWISE_UP_TO :] = [negate(some)]
+    yield from starmap(any_of, combinations(absent, 2))
 
 
 def binary_sum(terms: Iterable[tuple[Formula, int]]) -> list[Formula]:

@@ -45,6 +45,6 @@ def test_flow_tables_pass_check(tmp_path, seed):
 
 
 def test_the_best_so_far_is_right_but_not_called_optimal(tmp_path, monkeypatch):
-    monkeypatch.setattr(placement, "EFFORT", 0)
+    monkeypatch.setattr(placement, "EFFORT", placement.Effort(0))
     result = synthesised(tmp_path, verefoo_network(1), "iptables")
     assert result.satisfiable and not result.optimal

@@ -57,7 +57,7 @@ class Ban(NamedTuple):
     nodes: frozenset[str] = frozenset()
     ways: frozenset[int] = frozenset()
     stops: tuple[frozenset[str], ...] = ()
-    """A hint for the search: routes that pass these in order tend to escape the ban."""
+    """Where the last test bans what its automaton does not accept: all that it accepts pass these in order."""
 
 
 class Ends(NamedTuple):
@@ -65,6 +65,14 @@ class Ends(NamedTuple):
 
     sources: tuple[int, ...] | None
     targets: frozenset[int] | None
+
+
+ANYWHERE = Ends(None, None)
+
+
+class Closed(NamedTuple):
+    vertices: frozenset[int]
+    ways: frozenset[int]
 
 
 class RouteGraph:
@@ -158,6 +166,14 @@ class RouteGraph:
                 seen |= frontier
                 steps += 1
         return self._distances[targets]
+
+    def closed_by(self, bans: Sequence[Ban]) -> Closed:
+        nodes = (name for ban in bans for name in ban.nodes)
+        return Closed(self.vertices(nodes), frozenset(way for ban in bans for way in ban.ways))
+
+    def stops_of(self, bans: Sequence[Ban], ends: Ends = ANYWHERE) -> list[frozenset[int]]:
+        inner = map(self.vertices, dict.fromkeys(stop for ban in bans for stop in ban.stops))
+        return [frozenset(stop) for stop in (ends.sources, *inner, ends.targets) if stop]
 
     def nodes(self, route: Route) -> list[str]:
         names = (self.names[vertex] for vertex in (route[0].tail, *(arc.head for arc in route)))

@@ -1,12 +1,13 @@
 """Finds a route that escapes some bans by graph search, or proves that there is none, where either is easy."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count
 from operator import le
 from typing import NamedTuple
 
 from ppl_compiler.encodings.route_graph import Arc, Ban, Ends, Limit, Route, RouteGraph
+from ppl_compiler.encodings.route_legs import Cut, must_cross, shortest, walk_through
 from ppl_solvers.budget import Undecided
 
 _LABELS, _LABELS_PER_VERTEX = 5000, 100
@@ -24,34 +25,45 @@ class _Label(NamedTuple):
 def search_route(graph: RouteGraph, ends: Ends, bans: Sequence[Ban]) -> Route | None:
     """Raises `Undecided` where the question needs a solver.
 
-    A shortest path or a cut settles most questions, and keeping one path per vertex and state finds most other routes.
+    Shortest legs or a cut settle most questions, and keeping one path per vertex and state finds most other routes.
     After that the search is over walks, which may repeat nodes: if there is none, there is no route. A node that a walk
     repeats may not be repeated in the next round.
     """
-    search = _Search(graph, ends, bans)
+    closed, stops = graph.closed_by(bans), graph.stops_of(bans, ends)
     if ends.sources and ends.targets and ends.targets.isdisjoint(ends.sources):
-        route = search.shortest(ends.sources, ends.targets)
-        if route is None or (
-            graph.is_route(route) and not any(graph.is_banned(route, ban) for ban in bans if ban.tests)
+        if isinstance(walk := shortest(graph, ends.sources, ends.targets, closed), Cut):
+            return None
+        if _serves(graph, walk, bans):
+            return walk
+        if (
+            len(stops) > 2
+            and not isinstance(walk := walk_through(graph, stops, closed), Cut)
+            and _serves(graph, walk, bans)
         ):
-            return route
+            return walk
+    if any(must_cross(graph, graph.stops_of([ban], ends), closed) for ban in bans if ban.stops and len(ban.tests) == 1):
+        return None
+    search = _Search(graph, ends, bans)
     route = search.run(None)
     if route or not search.lossy:
         return route
     once = 0
-    while (walk := search.run(once)) and not graph.is_route(walk):
-        used = 1 << walk[0].tail
-        for arc in walk:
+    while (route := search.run(once)) and not graph.is_route(route):
+        used = 1 << route[0].tail
+        for arc in route:
             once |= used & 1 << graph.resources[arc.head]
             used |= 1 << graph.resources[arc.head]
-    return walk
+    return route
+
+
+def _serves(graph: RouteGraph, walk: Route, bans: Sequence[Ban]) -> bool:
+    return graph.is_route(walk) and not any(graph.is_banned(walk, ban) for ban in bans if ban.tests)
 
 
 class _Search:
     def __init__(self, graph: RouteGraph, ends: Ends, bans: Sequence[Ban]) -> None:
         self.graph, self.ends = graph, ends
-        self.closed = graph.vertices(name for ban in bans for name in ban.nodes)
-        self.closed_ways = frozenset(way for ban in bans for way in ban.ways)
+        self.closed, self.closed_ways = graph.closed_by(bans)
         tests = [test for ban in bans for test in ban.tests]
         # Under a limit that must be kept, a smaller sum is always at least as good.
         kept = {a for a, _ in tests if isinstance(a, Limit)} - {a for a, wanted in tests if not wanted}
@@ -59,7 +71,7 @@ class _Search:
         self.exact = len(self.automata) - len(kept)
         place = {automaton: index for index, automaton in enumerate(self.automata)}
         self.bans = [[(a, place[a], wanted) for a, wanted in ban.tests] for ban in bans if ban.tests]
-        self.stops = [graph.vertices(stop) for stop in dict.fromkeys(stop for ban in bans for stop in ban.stops)]
+        self.stops = graph.stops_of(bans)
         self.lossy = False
         self._budget = _LABELS + _LABELS_PER_VERTEX * len(graph.names)
         self._doomed: dict[tuple[int, ...], bool] = {}
@@ -141,34 +153,6 @@ class _Search:
                 for ban in self.bans
             )
         return self._doomed[states]
-
-    def shortest(self, sources: Iterable[int], targets: Iterable[int]) -> Route | None:
-        """Breadth first from both ends, heeding only closed nodes and links. None means that these part the ends."""
-        graph, closed, closed_ways = self.graph, self.closed, self.closed_ways
-        ahead, behind = trees = [
-            dict[int, Arc | None].fromkeys(v for v in end if v not in closed) for end in (sources, targets)
-        ]
-        frontiers = [list(ahead), list(behind)]
-        while all(frontiers):
-            back = len(frontiers[1]) < len(frontiers[0])
-            tree, other, reached = trees[back], trees[not back], []
-            for vertex in frontiers[back]:
-                for arc in (graph.arcs_into if back else graph.arcs)[vertex]:
-                    far = arc.tail if back else arc.head
-                    if far in tree or far in closed or arc.way in closed_ways:
-                        continue
-                    if far in other:
-                        arcs = [arc]
-                        while earlier := ahead[arcs[0].tail]:
-                            arcs.insert(0, earlier)
-                        while later := behind[arcs[-1].head]:
-                            arcs.append(later)
-                        return tuple(arcs)
-                    if far not in graph.terminals:
-                        tree[far] = arc
-                        reached.append(far)
-            frontiers[back] = reached
-        return None
 
 
 def _is_long_enough(arcs: Route) -> bool:

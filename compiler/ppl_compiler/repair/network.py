@@ -7,6 +7,7 @@ an edit each, which is the lower bound behind `optimal`.
 
 from __future__ import annotations
 
+import gc
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,7 +20,7 @@ from ppl_compiler.checks.diff.traffic import described
 from ppl_compiler.checks.network.diff import differences
 from ppl_compiler.checks.network.faults import UNDECIDED, Fault, find_faults, new_faults
 from ppl_compiler.model.differences import Change
-from ppl_compiler.model.findings import SEVERITIES, Finding
+from ppl_compiler.model.findings import SEVERITIES, Extent, Finding
 from ppl_compiler.model.lone import network_of
 from ppl_compiler.model.packets import read_packet
 from ppl_compiler.model.settings import Settings
@@ -45,7 +46,8 @@ class _State:
         assert version.document
         self.version, self.document, self.settings, self.steps = version, version.document, settings, steps
         self.network = network_of(self.document)
-        self.faults = find_faults(self.network, settings)
+        self.faults = list(map(_detached, find_faults(self.network, settings)))
+        gc.collect(1)  # the analysis refers to itself, and holds a thread and much address space
 
     @cached_property
     def errors(self) -> list[Fault]:
@@ -90,6 +92,14 @@ class _State:
 
 
 _Step = tuple[_State, Fault, Option]
+
+
+def _detached(fault: Fault) -> Fault:
+    """The same without its hold on the analysis, as the search keeps many states."""
+    extents, result = [Extent(*ends, packets) for ends, packets in fault.traffic.items()], fault.result
+    if isinstance(result, Finding):
+        result = result._replace(extents=lambda: extents, argument=None)
+    return Fault(result, lambda: extents, fault.kind[1])
 
 
 def _finding(fault: Fault) -> Finding:

@@ -91,8 +91,7 @@ class AtomicFlows:
         reach = Reach(graph, analysis.genuine(analysis.starts(self._sets.of(packets), entrances)), monitor)
 
         def goal(move: Move) -> Set | None:
-            delivers = move.step.wire is None and move.step.fate.outcome == "delivered"
-            return self._sets.everything if delivers and counts(move) is not None else None
+            return self._sets.everything if move.step.outcome == "delivered" and counts(move) is not None else None
 
         leading, found = reach.may(reach.seeds(goal)), []
         for _, start, sent in reach.starts:

@@ -13,8 +13,9 @@ from ppl_compiler.encodings.reach import START
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.document import Document
 from ppl_compiler.model.findings import Subject, Unchecked
-from ppl_compiler.model.network import Network, addressed
+from ppl_compiler.model.network import Network
 from ppl_compiler.model.policies import Policy
+from ppl_compiler.model.routes import addressed
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.vocabulary import Untied

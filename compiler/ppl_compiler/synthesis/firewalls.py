@@ -33,7 +33,7 @@ def design_firewalls(document: Document, target: Target, settings: Settings) -> 
     demanded = [
         (policy, pattern, flows.wanted_routes(policy._replace(patterns=(pattern,)), packets))
         for policy, deliveries in duties.deliveries
-        for pattern, packets in deliveries
+        for pattern, packets, _ in deliveries
     ]
     possible = [(policy, flows.wanted_routes(policy, packets)) for policy, packets in wished]
 

@@ -12,10 +12,11 @@ from ppl_compiler.synthesis.boxes import Box
 from ppl_compiler.synthesis.rule_lists import RuleList, Slots, quick_list, tightened
 from ppl_solvers.budget import Deadline, Undecided
 from ppl_solvers.maxsat import MaxSat
+from ppl_solvers.sat import UNLIMITED, Effort
 
-EFFORT = 40_000
+EFFORT = Effort(conflicts=40_000)
 """The solver's conflicts, where no time limit is given. Unlike seconds, they give the same result on every run."""
-_EFFORT_ON_TIES = 10_000
+_EFFORT_ON_TIES = Effort(conflicts=10_000)
 _SHARE_OF_TIME = 0.5  # the rest is for reading the result back
 _Verdicts = dict[str, dict[int, bool]]
 
@@ -89,7 +90,7 @@ class Placer:
             solver.add([asked])
         verdicts = self._verdicts()
         search = self._deadline.within(left * _SHARE_OF_TIME)
-        solver.limit(search, EFFORT if left == math.inf else None)
+        solver.limit(search, EFFORT if left == math.inf else UNLIMITED)
         solver.charge(self._used[node] for node, checkpoint in self._checkpoints.items() if not checkpoint.required)
         try:
             solver.minimise()

@@ -24,7 +24,6 @@ from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import Var, equals, variables
 from ppl_solvers.sets import Set, Sets
 
-_PAIRS = (f.SRC_IP, f.DST_IP), (f.SRC_IP6, f.DST_IP6), (f.SRC_PORT, f.DST_PORT), (f.ETH_SRC, f.ETH_DST)
 _DESTINATION = f.ETH_TYPE, f.DST_IP, f.DST_IP6
 _IN_TRANSIT = tuple(dict.fromkeys((f.VLAN_TCI, *_DESTINATION, f.IN_PORT, *FIELDS)))
 _UNTAGGED, _REPLY = equals(f.VLAN_TCI, 0), equals(f.REPLY, 1)
@@ -47,7 +46,7 @@ def design_switches(document: Document, settings: Settings) -> Design:
     courses = Courses(document, wiring, settings)
     survey = Survey()
     survey.layout.add(_UNTAGGED, _REPLY, *(course.packets for course in courses.all))
-    for pair in _PAIRS if any(policy.replies for policy in document.policies) else ():
+    for pair in f.MIRRORED.items() if any(policy.replies for policy in document.policies) else ():
         survey.layout.alike(*pair)
     sets = packet_sets(survey, settings)
     streams = list(_streams(courses, wiring, sets))
@@ -74,7 +73,7 @@ def _refuse_other_devices(document: Document) -> None:
 def _streams(courses: Courses, wiring: Wiring, sets: Sets) -> Iterator[_Stream]:
     """Each course, less the packets that an earlier one already takes along a route that fits its pattern."""
     unmatched = frozenset(sets.variables - set(FIELDS) | {f.IN_PORT, f.REPLY})
-    turned = frozenset((a, b) for pair in _PAIRS for a, b in (pair, pair[::-1]))
+    turned = frozenset(f.MIRRORED.items())
     earlier: dict[tuple[str, str | None], list[tuple[Course, Set]]] = {}
     for course in courses.all:
         first = next((hop for hop in course.hops if hop.node in wiring.ports), None)

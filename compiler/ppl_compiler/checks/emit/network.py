@@ -119,7 +119,7 @@ def _delivery(analysis: Analysis, policy: Policy, delivery: Delivery) -> Query |
     demand, pattern = DemandCheck(analysis, policy._replace(patterns=(delivery.pattern,)), delivery), delivery.pattern
 
     def goal(move: Move) -> Set | None:
-        outcome = None if move.step.wire else move.step.fate.outcome
+        outcome = move.step.outcome
         arrives = outcome in UNSETTLED or (outcome == "delivered" and demand.monitor.matches(move.seen))
         return analysis.sets.everything if arrives else None
 

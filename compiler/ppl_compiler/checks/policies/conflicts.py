@@ -57,12 +57,14 @@ class Conflicts:
         network, reservations = self.network, []
         for number in members(within):
             policy = network.document.policies[number]
+            if network.joins_all_pairs(policy):
+                continue
             try:
-                for question in network.questions(policy, self._removed):
+                for question in network.questions(policy, self._removed, within):
                     if policy.bandwidth is not None:
                         reservations.append(question)
                     known = self._by_member.get(number, ())
-                    for core in question.cores(within | ~network.restrictions.all_policies, known):
+                    for core in question.cores(known=known):
                         yield from self._add(Closure(core & network.restrictions.all_policies, question, core))
             except Undecided as error:
                 network.settings.deadline.check()

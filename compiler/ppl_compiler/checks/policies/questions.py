@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from ppl_compiler.checks.policies.restrictions import Restrictions, touched
+from ppl_compiler.checks.policies.restrictions import Restrictions, closing, touched
 from ppl_compiler.encodings.route_graph import Ban, Ends, Route, RouteGraph
+from ppl_compiler.encodings.route_legs import Cut, shortest
 from ppl_compiler.encodings.route_search import search_route
 from ppl_compiler.model.document import Document
-from ppl_compiler.model.policies import OverLink, Pattern, Policy
+from ppl_compiler.model.policies import Nodes, OverLink, Pattern, Policy
 from ppl_compiler.model.routes import Demand, Demands
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.source import Span
@@ -22,10 +24,11 @@ from ppl_solvers.formula import Formula, Point, all_of, any_of, holds, negate
 from ppl_solvers.points import Points
 
 if TYPE_CHECKING:
-    from ppl_compiler.encodings.routes import RouteSolver
+    from ppl_compiler.encodings.route_solver import RouteSolver
 
 SECONDS_PER_QUESTION = 10
 """Without `--timeout`."""
+_ROUTES_TRIED_AGAIN = 16  # going through more costs as much as a new search
 
 
 class Network:
@@ -34,13 +37,16 @@ class Network:
     def __init__(self, document: Document, settings: Settings, graph: RouteGraph | None = None) -> None:
         self.document, self.settings = document, settings
         self.graph = graph or route_graph(document)
-        self.points = Points(document.vocabulary.universe, settings.engine, settings.deadline)
+        universe = document.vocabulary.universe
+        self.points = Points(universe, settings.engine, settings.deadline)
+        self.examples = self.points if settings.engine == "auto" else Points(universe, "auto", settings.deadline)
+        """Chooses the points that are shown, so that they are the same whatever the engine."""
         self.restrictions = Restrictions(document.policies, self.graph)
         self.demands = Demands(document.topology, self.points.exist)
 
     @cached_property
     def _solver(self) -> RouteSolver:
-        from ppl_compiler.encodings.routes import RouteSolver
+        from ppl_compiler.encodings.route_solver import RouteSolver
 
         return RouteSolver(self.graph, self.settings.engine)
 
@@ -61,9 +67,32 @@ class Network:
             assert self.graph.is_route(route) and not any(self.graph.is_banned(route, ban) for ban in bans)
         return route
 
-    def questions(self, policy: Policy, removed: int = 0) -> Iterator[Question]:
-        """One for each of its demands, as if the `removed` policies overrode nothing."""
-        return (Question(self, demand, removed) for demand in self.demands.of(policy))
+    def questions(self, policy: Policy, removed: int = 0, within: int = -1) -> Iterator[Question]:
+        """One for each of its demands under the policies `within`, as if the `removed` ones overrode nothing."""
+        return (Question(self, demand, removed, within) for demand in self.demands.of(policy))
+
+    def joins_all_pairs(self, policy: Policy) -> bool:
+        """True only if no demand of a policy between zones can be in conflict, which spares a question for each pair.
+
+        That is so where each end reaches one hub, and keeps off all that any restriction on its traffic speaks of.
+        """
+        graph, restrictions, names = self.graph, self.restrictions, set[str]()
+        for pattern in policy.patterns:
+            match pattern.items:
+                case (Nodes(port=None) as a, None, Nodes(port=None) as b) if a.each and b.each and not pattern.over:
+                    names |= a.names | b.names
+                case _:
+                    return False
+        if self.settings.engine != "auto" or not policy.demands or policy.overridden_by or policy.bandwidth is not None:
+            return False
+        near = members(restrictions.general & restrictions.all_policies & restrictions.overlapping(policy.traffic))
+        parts = [touched(pattern) for number in near for pattern in self.document.policies[number].patterns]
+        ends = sorted(graph.copies[name][0] for name in names)
+        hubs = (arc.head for end in ends for arc in graph.arcs[end] if arc.head not in graph.terminals)
+        if not all(parts) or (hub := next(hubs, None)) is None:
+            return False
+        closed = graph.closed_by([closing(part) for part in parts if part])
+        return not any(isinstance(shortest(graph, [hub], [end], closed), Cut) for end in ends if end != hub)
 
     def has_route(self, pattern: Pattern) -> bool:
         if isinstance(part := touched(pattern), OverLink):
@@ -105,32 +134,44 @@ class Router:
         self._ends = network.graph.ends(items[0], items[-1])
         inner = restrictions.stops(pattern._replace(items=items[1:-1]))
         self._mismatch = Ban(0, ((restrictions.matcher(pattern), False),), stops=inner)
-        self._bans = {self._mismatch: None} if inner else {}
+        self._causes: dict[Ban, dict[int, None]] = {self._mismatch: {0: None}} if inner else {}
+        """For each ban that has joined, what can put it in force. One cause is enough, and keeps cores small."""
 
     def find(self, in_force: Callable[[int], bool], extra: Sequence[Ban] = ()) -> Route | int:
         """A route that escapes `extra` and each ban whose causes are in force, or the causes that leave none."""
         graph = self.network.graph
-        for route, bans in self.routes.items():
+        for route, bans in islice(self.routes.items(), _ROUTES_TRIED_AGAIN):
             if not any(in_force(ban.causes) for ban in bans) and not any(graph.is_banned(route, ban) for ban in extra):
                 return route
         while True:
-            bans = [ban for ban in self._bans if not ban.causes or in_force(ban.causes)]
-            found = self.network.solve(self._ends, [*bans, *extra], self.deadline)
+            blame = self._in_force(in_force)
+            found = self.network.solve(self._ends, [*blame, *extra], self.deadline)
             if isinstance(found, list):
-                return union(ban.causes for ban in found)
+                return union(blame.get(ban, 0) for ban in found)
             if graph.is_banned(found, self._mismatch):
-                self._bans[self._mismatch] = None
+                self._causes.setdefault(self._mismatch, {})[0] = None
                 continue
-            bans = self.routes[found] = self.network.restrictions.bans(found, self.among, self.pattern)
-            self._bans |= dict.fromkeys(bans)
-            if not any(in_force(ban.causes) for ban in bans):
+            if found not in self.routes:
+                self.routes[found] = self.network.restrictions.bans(found, self.among, self.pattern)
+                for ban in self.routes[found]:
+                    self._causes.setdefault(ban._replace(causes=0), {})[ban.causes] = None
+            if not any(in_force(ban.causes) for ban in self.routes[found]):
                 return found
+
+    def _in_force(self, in_force: Callable[[int], bool]) -> dict[Ban, int]:
+        blame = {}
+        for ban, possible in self._causes.items():
+            for causes in possible:
+                if not causes or in_force(causes):
+                    blame[ban] = causes
+                    break
+        return blame
 
 
 class Question:
     """One demand, as a problem whose minimal cores are its conflicts."""
 
-    def __init__(self, network: Network, demand: Demand, removed: int = 0) -> None:
+    def __init__(self, network: Network, demand: Demand, removed: int = 0, within: int = -1) -> None:
         self.network, self.demand = network, demand
         restrictions = network.restrictions
         number = restrictions.numbers.get(demand.policy.id)
@@ -140,6 +181,7 @@ class Question:
         """The constraints that take routes out of the demand."""
         self.given = self.own | union(restrictions.absent.get(other, 0) for other in members(removed))
         near = (restrictions.general | self.taken) & restrictions.overlapping(demand.traffic) & ~removed
+        near &= within | ~restrictions.all_policies
         self.router = Router(network, demand.pattern, near | self.given)
         self.partners = restrictions.partners
         self.traffic = demand.traffic

@@ -7,7 +7,7 @@ routes back to the restrictions that it overrides, and "A applies", which takes 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import accumulate, combinations
+from itertools import accumulate
 from operator import or_
 
 from ppl_compiler.encodings.route_graph import Ban, Limit, Route, RouteGraph, Test
@@ -82,7 +82,7 @@ class Restrictions:
         """The bans that these constraints put on a route, each as wide as it can be among the routes of `wanted`."""
         near = union(self._through.get(name, 0) for name in self.graph.nodes(route)) | self._anywhere
         bans: list[Ban] = []
-        carried: list[tuple[Policy, int, tuple[Test, ...]]] = []
+        carried: dict[int, tuple[int, tuple[Test, ...]]] = {}
         for number in members(near & among):
             pattern = self._matching(number, route)
             if pattern is None:
@@ -105,10 +105,13 @@ class Restrictions:
                     whole = fault._replace(tests=()) if plain else Ban(0, tests + fault.tests, stops=fault.stops)
                     bans.append(whole._replace(causes=causes))
             if policy.values:
-                carried.append((policy, causes, tests))
-        for (one, causes, tests), (other, more_causes, more_tests) in combinations(carried, 2):
-            if clashing_value(one, other):
-                bans.append(self._denial(causes | more_causes, tests + more_tests, wanted))
+                carried[number] = causes, tests
+        later = union(1 << number for number in carried)
+        for one, (causes, tests) in carried.items():
+            later ^= 1 << one
+            for other in members(later & self.partners(one)):
+                if clashing_value(self.policies[one], self.policies[other]):
+                    bans.append(self._denial(causes | carried[other][0], tests + carried[other][1], wanted))
         for constraint in members(among & ~self.general & ~self.all_policies):
             if pattern := self._matching(self.owners[constraint], route):
                 bans.append(self._denial(1 << constraint, self._tests(pattern, wanted), pattern))

@@ -34,7 +34,7 @@ def listing(names: Iterable[str], conjunction: str = "and") -> str:
 def witness(network: Network, traffic: Formula, named_by: Formula | None = None) -> Witness:
     """A point of the traffic that a person would send, replayed on its formula."""
     vocabulary = network.document.vocabulary
-    point = network.points.preferred(traffic, PREFERRED)
+    point = network.examples.preferred(traffic, PREFERRED)
     whole = all_of(traffic, vocabulary.universe)
     assert point is not None and holds(whole, point)
     for var in (SRC_IP, DST_IP, SRC_IP6, DST_IP6):
