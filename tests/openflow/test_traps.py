@@ -15,6 +15,7 @@ SET = "actions=write_actions(output:2),goto_table:1"
 CLAUSES = "priority=9,ip,nw_dst=2.2.2.2,actions=conjunction(7,1/2)\npriority={},tcp,actions=conjunction(7,2/2)\n"
 FALLBACK = "\npriority=5,actions=3"
 FAILOVER = "group_id=1,type=ff,bucket=watch_port:2,output:2,bucket=watch_port:3,output:3\nactions=group:1"
+ADD_UDP = "ovs-ofctl add-flow s1 udp,actions=2"
 TWO = {"dst_ip": "2.2.2.2"}
 
 TRAPS = [
@@ -36,6 +37,12 @@ TRAPS = [
     ("actions=2,resubmit(,0)", {}, ["loop"]),
     ("udp,actions=2", {}, MISS),
     ("priority=0 actions=NORMAL", {}, ["2", "3", "4"]),
+    (f"ovs-vsctl add-br s1\n{ADD_UDP}", {}, ["2", "3", "4"]),
+    (f"ovs-vsctl add-br s1\n{ADD_UDP}\novs-ofctl add-flow s1 priority=0,actions=drop", {}, DROPPED),
+    (f"sudo ovs-vsctl add-br s1 -- set Bridge s1 fail_mode=secure\n{ADD_UDP}", {}, MISS),
+    (f"ovs-vsctl add-br s1\novs-vsctl set-fail-mode s1 secure\n{ADD_UDP}", {}, MISS),
+    (f"ovs-vsctl add-br s1\novs-vsctl set-fail-mode s1 standalone\n{ADD_UDP}", {}, ["2", "3", "4"]),
+    (f"ovs-vsctl add-br s1\novs-ofctl del-flows s1\n{ADD_UDP}", {}, MISS),
     ("priority=1000,actions=2\nactions=3", {}, ["3"]),
     ("ip,nw_dst=2.2.2.9/24,actions=2\nip,nw_dst=2.2.2.0/255.255.255.0,actions=3", TWO, ["3"]),
     (f"nw_dst={X},actions=2", ARP, ["2"]),

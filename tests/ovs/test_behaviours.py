@@ -91,6 +91,18 @@ def test_port_table_and_fragment_settings_in_a_script_and_in_a_snapshot(ovs, tmp
     assert len(seen) > 10
 
 
+@pytest.mark.parametrize(
+    "later", ["ovs-vsctl set-fail-mode b standalone", "ovs-vsctl set-fail-mode b secure", "ovs-ofctl del-flows b"]
+)
+def test_a_new_bridge_starts_with_a_normal_flow(ovs, later):
+    script = "ovs-vsctl add-br b -- set bridge b datapath_type=dummy", later, "ovs-ofctl add-flow b udp,actions=2"
+    for command in script:
+        ovs.run(*command.split())
+    dump = ovs.ofctl("dump-flows", "b")
+    ovs.vsctl("del-br", "b")
+    assert ours(read("\n".join(script)), "in_port=1,tcp") == ours(read(dump), "in_port=1,tcp")
+
+
 def test_a_rewrite_of_ip_protocol_0_is_assumed_or_unknown(ovs):
     flows, packet = "ip,actions=mod_nw_dst:10.9.9.9,2", "in_port=1,ip,nw_dst=10.0.0.1,nw_proto={}"
     ovs.load("s1", flows)

@@ -13,7 +13,7 @@ from ppl_solvers.ranges import Range
 INTERNAL_TABLE = 254
 IPV4: Term = f.ETH_TYPE, f.IPV4, 0xFFFF
 Entry: TypeAlias = tuple[int, Flow, Span]
-"""A flow with its ordinal and its place."""
+"""A flow with its ordinal and its place. Flow 0 comes with a new bridge, and has no line to remove."""
 Routed: TypeAlias = tuple[int, Flow, Range, Span | tuple[Source, int]]
 """A flow that matches an IPv4 prefix alone: its ordinal, a flow that differs at most in that, the prefix, its place.
 

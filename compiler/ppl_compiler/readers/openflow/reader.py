@@ -9,7 +9,7 @@ from ppl_compiler.model.source import BadValue, Source, Span
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import MAX_LINE_LENGTH, parse_lines, refuse_long_lines
-from ppl_compiler.readers.openflow.flows import Flow, Group, Match
+from ppl_compiler.readers.openflow.flows import Flow, Group, Match, Op
 from ppl_compiler.readers.openflow.held import INTERNAL_TABLE, Switch, destination, prefix_of
 from ppl_compiler.readers.openflow.settings import COMMANDS
 from ppl_compiler.readers.openflow.switch import rule_set
@@ -31,6 +31,12 @@ _COMMAND = re.compile(
 )
 _SECTION = re.compile(r"\*\*\* (\S+) -+\s*$")
 _NO_ENTRY = re.compile(r"\s*(?:#|//|$|(?:NX|OFP)ST_\w+ reply|\S*(?: \S+\])?[$#%>](?:\s|$)|(?:sudo +)?ovs-vsctl )")
+_BRIDGE_SETUP = re.compile(
+    r"\badd-br\s+(?P<added>[^\s;]+)"
+    r"|(?i:set-fail-mode|set-controller|set\s+bridge(?=\s+\S+\s(?:(?!--).)*?fail[_-]mode=\W?secure))\s+(?P<emptied>\S+)"
+    r"(?!\S|\s+standalone)"
+)
+_NORMAL = Flow(0, 0, (), (Op("output", ("NORMAL",)),))
 _COMMENT = re.compile(r'((?:[^"#]++|"[^"]*")*+)#')
 _CHANGES = re.compile(r"(?:del|mod|replace|insert|remove)-(?:flow|group|bucket)s?")
 
@@ -44,6 +50,9 @@ def read_switches(source: Source, needed: Ranges | None = None) -> dict[str, Swi
     text = _Text(source, needed)
     for number, entry in parse_lines(source, text.entries(), text.parse, EXAMPLE):
         text.switch().add(entry, Span(source, number))
+    for name, number in text.standalone.items():
+        if name in text.switches and _NORMAL.key not in text.switches[name].whole:
+            text.switches[name].put(0, _NORMAL, Span(source, number))
     return text.switches
 
 
@@ -62,6 +71,8 @@ class _Text:
         self.switches: dict[str, Switch] = {}
         self.current = ""
         self.refused: BadValue | None = None
+        self.standalone: dict[str, int] = {}
+        """The bridges that still have the flow that they are made with, and the lines that make them."""
         self.familiar: dict[tuple[str, str], _Kind] = {}
         """By the text around its `nw_dst`. Big tables differ in little else."""
         self.line, self.cut = "", ("", "", "")
@@ -90,7 +101,7 @@ class _Text:
     def remember(self, flow: Flow, before: str, address: str, after: str) -> None:
         if not quick_prefix(address) or flow.ignored or flow.table == INTERNAL_TABLE or before[-1:] not in ", ":
             return
-        if "action" in before.lower() or _DESTINATION.search(after):
+        if "action" in before.lower() or _DESTINATION.search(before + after):
             return
         for index, (var, _, _) in enumerate(flow.match):
             if var is DST_IP:
@@ -133,9 +144,19 @@ class _Text:
             elif section := _SECTION.match(line):
                 self.select(section[1])
                 continue
+            elif "ovs-vsctl " in line and _NO_ENTRY.match(line):
+                self.note_bridges(line, number)
+                continue
             elif _NO_ENTRY.match(line) or not (started := started or re.search(r"\w=", line) is not None):
                 continue
             yield number, code[1] if "#" in line and (code := _COMMENT.match(line)) else line
+
+    def note_bridges(self, line: str, number: int) -> None:
+        for setup in () if line.lstrip().startswith(("#", "//")) else _BRIDGE_SETUP.finditer(line):
+            if setup["added"]:
+                self.standalone[setup["added"]] = number
+            else:
+                self.standalone.pop(setup["emptied"], None)
 
     def follow(self, command: re.Match[str], number: int) -> str:
         """The entry that the command adds, if any."""
@@ -143,6 +164,8 @@ class _Text:
         adds = verb in ("add-flow", "add-group")
         if command.string.lstrip().startswith(("#", "//")) and "dump-" not in verb:
             return ""
+        if "dump-flows" in verb or (verb == "del-flows" and not entry):
+            self.standalone.pop(command["switch"], None)
         if verb in COMMANDS:
             return self.change_setting(command, number)
         if command["switch"] and (adds or "dump-flows" in verb or verb == "dump-groups"):

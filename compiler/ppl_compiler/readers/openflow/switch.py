@@ -60,6 +60,11 @@ def datapath_name(id: str) -> str:
     return f"s{int(digits, 10 if decimal else 16)}" if decimal or digits != id or len(id) == 16 else id
 
 
+def _samples(routed: list[Routed]) -> Iterator[Entry]:
+    """The first of each kind, which speaks for the others in all but their prefix."""
+    return map(unpacked, {id(flow[1]): flow for flow in reversed(routed)}.values())
+
+
 def _place(routed: list[Routed], number: int) -> Span:
     return Span(*routed[bisect_left(routed, (number,))][3])
 
@@ -71,10 +76,8 @@ class Pipeline:
         self.name = name
         self.rules = RuleSet(name, "flows", format, source, [], held=switch)
         self._routed = {table: sorted(flows.values(), key=itemgetter(0)) for table, flows in switch.routed.items()}
-        # The first of each kind speaks for the routed flows in all but their prefix.
-        firsts = [{id(flow[1]): flow for flow in reversed(flows)}.values() for flows in self._routed.values()]
         whole = sorted(switch.whole.values())
-        entries = sorted([*whole, *map(unpacked, chain.from_iterable(firsts))])
+        entries = sorted([*whole, *(sample for routed in self._routed.values() for sample in _samples(routed))])
         lists: dict[tuple[TableId, int], Entry] = {}
         for entry in entries:
             lists.setdefault((entry[1].table, id(entry[1].actions)), entry)
@@ -103,30 +106,39 @@ class Pipeline:
         self._programs: dict[tuple[TableId, Ops, bool], Program] = {}
         self._shared: dict[Program, Program] = {}
 
-        self.rules.lists["main"] = self.lowering.main()
-        for port, span in unsure_ports:
-            reason = f"it is not known which port of the flows is {port}: name ports alike in both"
-            self.rules.lists["main"] = (unknown(reason), *self.rules.lists["main"])
-            self.rules.remarks.append(Unchecked(Subject(f"{name}:{port}", span), reason))
+        self.start_with(unsure_ports)
         self.rules.packets = TRUE if IP_FRAG in variables else f.IS_WHOLE
         clauses = {table for table, ops, _, _ in written if any(op.name == "conjunction" for op in ops)}
         for table, _, _, span in reversed(written[: len(lists)]):
             self.lowering.table(table).span = span
         for table, members in by_table.items():
             self.fill(table, members, table in clauses or CONJ_ID in variables)
-        for group, span in switch.groups.values():
-            rule = Rule(self.group_id(group), TRUE, self.lowering.group(group), span, fixed=True)
-            self.lowering.group_tables[group.id].rules.append(rule)
-        self.add_learned(written)
-        self.lowering.action_set.finish(lambda ops: self.lowering.program(ops, start))
-        self.lowering.set_misses()
-        for lowered in self.lowering.tables.values():
-            lowered.others.sort(key=attrgetter("priority"), reverse=True)
+        self.finish(switch, written)
         self.rules.remarks += remarks.absent_tables(self.lowering, written, by_table)
         self.rules.remarks += remarks.unmodelled(self.lowering, self.rules.tables, written, self._atoms.values())
         self.rules.remarks += [
             remarks.ignored_fields(f"{name}:{n}", flow, span) for n, flow, span in entries if flow.ignored
         ]
+
+    def start_with(self, unsure_ports: list[tuple[str, Span]]) -> None:
+        doubts: Program = ()
+        for port, span in unsure_ports:
+            reason = f"it is not known which port of the flows is {port}: name ports alike in both"
+            doubts += (unknown(reason),)
+            self.rules.remarks.append(Unchecked(Subject(f"{self.name}:{port}", span), reason))
+        self.rules.lists["main"] = doubts + self.lowering.main()
+
+    def finish(self, switch: Switch, written: list[Actions]) -> None:
+        """Lowers what needs every flow to be lowered first."""
+        lowering = self.lowering
+        for group, span in switch.groups.values():
+            rule = Rule(self.group_id(group), TRUE, lowering.group(group), span, fixed=True)
+            lowering.group_tables[group.id].rules.append(rule)
+        self.add_learned(written)
+        lowering.action_set.finish(lambda ops: lowering.program(ops, lowering.start))
+        lowering.set_misses()
+        for lowered in lowering.tables.values():
+            lowered.others.sort(key=attrgetter("priority"), reverse=True)
 
     def group_id(self, group: Group) -> str:
         return f"{self.name}:group{group.id}"
@@ -164,7 +176,7 @@ class Pipeline:
                 program = self.program(flow)
                 if all(op.name != "set_transport" for op in nested(flow.actions)):
                     programs[id(flow.actions)] = program
-            yield Rule(f"{self.name}:{number}", self.formula(flow.match), program, span, flow.priority)
+            yield Rule(f"{self.name}:{number}", self.formula(flow.match), program, span, flow.priority, not number)
 
     def routes(self, routed: list[Routed]) -> list[Route]:
         kinds = {id(flow[1]): flow[1] for flow in routed}
@@ -183,7 +195,9 @@ class Pipeline:
         conjunctions = Conjunctions((flow for _, flow, _ in members), self.formula)
         for number, flow, span in members:
             for priority, match in conjunctions.matches(flow):
-                lowered.others.append(Rule(f"{self.name}:{number}", match, self.program(flow), span, priority))
+                lowered.others.append(
+                    Rule(f"{self.name}:{number}", match, self.program(flow), span, priority, not number)
+                )
 
     def add_learned(self, written: list[Actions]) -> None:
         """For each `learn`, a rule that stands for whatever flows it may add."""
