@@ -1,29 +1,33 @@
 """An index of many formulas by their bounding boxes: which may hold at a point, and which may meet a box?
 
 For each variable, sorted bounds map to the members on each side, as the bits of an integer, so a few `&`s answer a
-question. Long lists are first cut into slabs where few members straddle the cut, which keeps those integers short.
+question. A long list is first divided into slabs, which keeps those integers short.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import lru_cache, partial, reduce
 from heapq import merge
-from itertools import chain, groupby
-from typing import TypeAlias
+from itertools import accumulate, chain, groupby, starmap
+from operator import gt, itemgetter, or_
+from typing import NamedTuple, TypeAlias
 
 from ppl_solvers.formula import And, Formula, In, Masked, Or, Point, Var
 from ppl_solvers.ranges import Range
 
 Box: TypeAlias = dict[Var, Range]
 """Bounds on some variables. A `Masked` also bounds each bit that it fixes, as a variable of its own."""
+Only: TypeAlias = Callable[[int], object] | None
+"""A test of members. An index keeps the answers of each, so give it the same object every time."""
 
 _SLAB = 4096
+"""So many members, or four times as many where dividing them would have each question ask several slabs."""
+_FEW = 0.2
 _UNINDEXED = 6
 _MAX_VARIABLES = 72
-_BITS_PER_SIDE = 2**30
 _BIT_OF: dict[Var, tuple[Var, int]] = {}
 _MASKED_BITS = 24
 
@@ -71,10 +75,15 @@ def _around(options: Or, depth: int) -> Box:
 
 
 def common(left: Box, right: Box) -> Box:
-    box = left | right
-    for var in left.keys() & right.keys():
-        box[var] = max(left[var][0], right[var][0]), min(left[var][1], right[var][1])
+    box = left.copy()
+    for var, ends in right.items():
+        own = box.get(var, ends)
+        box[var] = own if own is ends else (max(own[0], ends[0]), min(own[1], ends[1]))
     return box
+
+
+def empty(box: Box) -> bool:
+    return any(starmap(gt, box.values()))
 
 
 def meet(left: Box, right: Box) -> bool:
@@ -98,104 +107,162 @@ def encloses(formula: Formula, box: Box) -> bool:
 
 
 class OverlapIndex:
-    """Members are positions in `boxes`, and come out in ascending order."""
+    """Members are positions in `boxes`, and come out in ascending order. `at` does not look at `unknown` variables."""
 
-    def __init__(self, boxes: Sequence[Box], members: Sequence[int]) -> None:
-        self._boxes, self._members = boxes, members
+    def __init__(self, boxes: Sequence[Box], members: Sequence[int], unknown: Container[Var] = ()) -> None:
+        self._boxes = boxes
+        self._slabs = _divided(boxes, members, unknown)
+
+    def at(self, point: Point, only: Only = None) -> Iterator[int]:
+        """The members whose boxes hold the point, and perhaps a few more."""
+        found, pending = [], list(self._slabs)
+        while pending:
+            if isinstance(part := pending.pop(), _Cut):
+                pending += part.below if point.get(part.var, 0) < part.value else part.above
+            elif bits := part.at(point, part.passing(only)):
+                found.append(part.listed(bits))
+        return _merged(found)
+
+    def meeting(self, box: Box, start: int, stop: int, only: Only = None) -> Iterator[int]:
+        """The members from `start` and before `stop` whose boxes meet this one."""
+        return self._between(box, start, stop, only, False)
+
+    def around(self, box: Box, start: int, stop: int) -> Iterator[int]:
+        """Likewise those whose boxes hold all of this one, and perhaps a few more."""
+        return self._between(box, start, stop, None, True)
+
+    def _between(self, box: Box, start: int, stop: int, only: Only, around: bool) -> Iterator[int]:
+        found: list[Iterator[int]] = []
+        pending = list(self._slabs)
+        while pending:
+            if isinstance(part := pending.pop(), _Cut):
+                low, high = box.get(part.var) or (0, part.value)
+                if low < part.value:
+                    pending += part.below
+                if low >= part.value or (high >= part.value and not around):
+                    pending += part.above
+            elif bits := part.between(start, stop, only):
+                bits = part.around(box, bits) if around else part.meeting(box, bits)
+                if bits & part.inexact and not around:
+                    found.append(filter(lambda member: meet(box, self._boxes[member]), part.listed(bits)))
+                elif bits:
+                    found.append(part.listed(bits))
+        return _merged(found)
+
+
+def _merged(rows: list[Iterator[int]]) -> Iterator[int]:
+    if len(rows) < 2:
+        return rows[0] if rows else iter(())
+    return map(itemgetter(0), groupby(merge(*rows)))
+
+
+class _Slab:
+    """A set of its members is an integer. The first member is the highest bit, which is the cheapest to find."""
+
+    def __init__(self, boxes: Sequence[Box], members: Sequence[int], unknown: Container[Var]) -> None:
+        self._members, self._all = members, (1 << len(members)) - 1
         self._sides: list[tuple[Var, tuple[Var, int] | None, list[int], list[int], list[int], list[int]]] = []
-        self._cut: tuple[Var, int, OverlapIndex, OverlapIndex] | None = None
+        self._passing: dict[Only, int] = {None: self._all}
+        self.inexact = self._all
+        """The members that bound a variable without an index."""
         if len(members) <= _UNINDEXED:
             return
-        own = [boxes[member] for member in members]
-        named = [var for var, count in Counter(chain.from_iterable(own)).most_common(_MAX_VARIABLES) if count > 2]
-        if len(members) > _SLAB and (cut := _best_cut(own, named)):
-            var, value = cut
-            whole = (0, var.top)
-            below = [member for member in members if boxes[member].get(var, whole)[0] < value]
-            above = [member for member in members if boxes[member].get(var, whole)[1] >= value]
-            self._cut = var, value, OverlapIndex(boxes, below), OverlapIndex(boxes, above)
-            return
-        own.reverse()  # the first member is the highest bit, which is the cheapest to find
-        for var in named:
-            whole = (0, var.top)
-            ranges = [box.get(var, whole) for box in own]
-            lows, highs = _cumulative([low for low, _ in ranges]), _cumulative([-high for _, high in ranges])
+        named: dict[Var, dict[Range, int]] = defaultdict(dict)
+        for index, member in enumerate(reversed(members)):
+            bit = 1 << index
+            for var, ends in boxes[member].items():
+                by_ends = named[var]
+                by_ends[ends] = by_ends[ends] | bit if ends in by_ends else bit
+        naming = {var: reduce(or_, by_ends.values()) for var, by_ends in named.items()}
+        self.inexact = 0
+        for var in sorted(named, key=lambda var: -naming[var].bit_count()):
+            rare = naming[var].bit_count() <= 2 + len(members) // 256
+            if rare or len(self._sides) == _MAX_VARIABLES or _BIT_OF.get(var, (var,))[0] in unknown:
+                self.inexact |= naming[var]
+                continue
+            free = self._all ^ naming[var]
+            lows = _cumulative([(low, bits) for (low, _), bits in named[var].items()], free)
+            highs = _cumulative([(-high, bits) for (_, high), bits in named[var].items()], free)
             self._sides.append((var, _BIT_OF.get(var), *lows, *highs))
 
-    def at(self, point: Point) -> Iterator[int]:
-        """The members whose boxes hold the point, and perhaps a few more."""
-        index = self
-        while index._cut:
-            var, value, below, above = index._cut
-            index = below if point.get(var, 0) < value else above
-        bits = (1 << len(index._members)) - 1
-        for var, bit, lows, started, highs, unended in index._sides:
+    def passing(self, only: Only) -> int:
+        if only and only not in self._passing:
+            self._passing[only] = int("0" + "".join(["1" if only(member) else "0" for member in self._members]), 2)
+        return self._passing[only]
+
+    def between(self, start: int, stop: int, only: Only) -> int:
+        members = self._members
+        first, last = len(members) - bisect_left(members, start), len(members) - bisect_left(members, stop)
+        return self.passing(only) & (1 << first) - (1 << last) if first > last else 0
+
+    def at(self, point: Point, bits: int) -> int:
+        for var, bit, lows, started, highs, unended in self._sides:
             value = point.get(bit[0], 0) >> bit[1] & 1 if bit else point.get(var, 0)
             bits &= started[bisect_right(lows, value)] & unended[bisect_right(highs, -value)]
-        return index._listed(bits)
+        return bits
 
-    def meeting(self, box: Box, start: int, stop: int) -> Iterator[int]:
-        """The members from `start` and before `stop` whose boxes meet this one."""
-        if self._cut:
-            var, value, below, above = self._cut
-            low, high = box.get(var, (0, var.top))
-            if high < value or low >= value:
-                return (below if high < value else above).meeting(box, start, stop)
-            both = merge(below.meeting(box, start, stop), above.meeting(box, start, stop))
-            return (member for member, _ in groupby(both))
-        members, boxes = self._members, self._boxes
-        bits = (1 << len(members) - bisect_left(members, start)) - (1 << len(members) - bisect_left(members, stop))
-        if bits <= 0:
-            return iter(())
+    def meeting(self, box: Box, bits: int) -> int:
         for var, _, lows, started, highs, unended in self._sides:
             if ends := box.get(var):
                 bits &= started[bisect_right(lows, ends[1])] & unended[bisect_right(highs, -ends[0])]
-        return (member for member in self._listed(bits) if meet(box, boxes[member]))
+        return bits
 
-    def _listed(self, bits: int) -> Iterator[int]:
+    def around(self, box: Box, bits: int) -> int:
+        for var, _, lows, started, highs, unended in self._sides:
+            low, high = box.get(var) or (0, var.top)
+            bits &= started[bisect_right(lows, low)] & unended[bisect_right(highs, -high)]
+        return bits
+
+    def listed(self, bits: int) -> Iterator[int]:
         while bits:
             length = bits.bit_length()
             yield self._members[-length]
             bits ^= 1 << length - 1
 
 
-def _cumulative(keys: list[int]) -> tuple[list[int], list[int]]:
-    """Sorted keys, and after a leading 0 the positions whose key is at most each.
-
-    To bound memory in a long list, a set also takes in the next few keys.
-    """
-    batch = len(keys) ** 2 // _BITS_PER_SIDE
-    order = sorted(range(len(keys)), key=keys.__getitem__)
-    ordered = [keys[position] for position in order]
-    firsts, sets = [], [0]
-    bits = bytearray(len(keys) + 7 >> 3)
-    start = 0
-    while start < len(order):
-        stop = bisect_right(ordered, ordered[start], start)
-        if stop - start < batch:
-            stop = max(stop, bisect_left(ordered, ordered[min(start + batch, len(order) - 1)], start))
-        firsts.append(ordered[start])
-        if stop - start == 1:
-            position = order[start]
-            bits[position >> 3] |= 1 << (position & 7)
-            sets.append(sets[-1] | 1 << position)
-        else:
-            for position in order[start:stop]:
-                bits[position >> 3] |= 1 << (position & 7)
-            sets.append(int.from_bytes(bits, "little"))
-        start = stop
-    return firsts, sets
+def _cumulative(keyed: list[tuple[int, int]], always: int) -> tuple[list[int], list[int]]:
+    """The sorted keys, and for each number of them the union of so many sets."""
+    keyed.sort(key=itemgetter(0))
+    return [key for key, _ in keyed], list(accumulate([bits for _, bits in keyed], or_, initial=always))
 
 
-def _best_cut(boxes: list[Box], named: list[Var]) -> tuple[Var, int] | None:
-    """A variable and value that about halve the boxes, judging by a sample."""
-    sample = boxes[:: len(boxes) // 256]
-    best, largest = None, 0.6 * len(sample)
-    for var in named:
-        if var not in _BIT_OF:
-            ranges = [box.get(var, (0, var.top)) for box in sample]
-            value = sorted(low for low, _ in ranges)[len(ranges) // 2]
-            larger = max(sum(low < value for low, _ in ranges), sum(high >= value for _, high in ranges))
-            if larger < largest:
-                best, largest = (var, value), larger
+class _Cut(NamedTuple):
+    """A member that straddles the value is on both sides."""
+
+    var: Var
+    value: int
+    below: list[_Slab | _Cut]
+    above: list[_Slab | _Cut]
+
+
+def _divided(boxes: Sequence[Box], members: Sequence[int], unknown: Container[Var]) -> list[_Slab | _Cut]:
+    divided = partial(_divided, boxes, unknown=unknown)
+    if len(members) <= _SLAB:
+        return [_Slab(boxes, members, unknown)]
+    var, value, straddling = _best_cut([boxes[member] for member in members[:: len(members) // 256 + 1]], unknown)
+    if straddling >= _FEW and len(members) <= 4 * _SLAB:
+        return [_Slab(boxes, members, unknown)]
+    if var is None:
+        return divided(members[: len(members) // 2]) + divided(members[len(members) // 2 :])
+    whole = (0, var.top)
+    below = [member for member in members if boxes[member].get(var, whole)[0] < value]
+    above = [member for member in members if boxes[member].get(var, whole)[1] >= value]
+    if straddling < _FEW:
+        return [_Cut(var, value, divided(below), divided(above))]
+    across = set(below).intersection(above)  # another variable may tell these apart
+    below, above = ([member for member in side if member not in across] for side in (below, above))
+    return [_Cut(var, value, divided(below), divided(above)), *divided(sorted(across))]
+
+
+def _best_cut(sample: list[Box], unknown: Container[Var]) -> tuple[Var | None, int, float]:
+    """The variable and value that leave the most boxes wholly on the smaller side, and the share that straddles."""
+    best: tuple[Var | None, int, float] = None, 0, 1
+    most = len(sample) // 8
+    for var, count in Counter(chain.from_iterable(sample)).items():
+        if count > most and var not in _BIT_OF and var not in unknown:
+            ranges = [box[var] for box in sample if var in box]
+            value = sorted(low for low, _ in ranges)[count // 2]
+            below, above = sum(high < value for _, high in ranges), sum(low >= value for low, _ in ranges)
+            if min(below, above) > most:
+                best, most = (var, value, 1 - (below + above) / len(sample)), min(below, above)
     return best

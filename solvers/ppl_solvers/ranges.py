@@ -1,6 +1,6 @@
 """Sets of integers as sorted, disjoint, inclusive ranges."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 
 Range = tuple[int, int]
@@ -20,22 +20,28 @@ def merge(ranges: Iterable[Range]) -> Ranges:
 
 
 def complement(ranges: Ranges, top: int) -> Ranges:
-    lows = (0, *(high + 1 for _, high in ranges))
-    highs = (*(low - 1 for low, _ in ranges), top)
-    return tuple((low, high) for low, high in zip(lows, highs, strict=True) if low <= high)
+    gaps, start = [], 0
+    for low, high in ranges:
+        if start < low:
+            gaps.append((start, low - 1))
+        start = high + 1
+    return (*gaps, (start, top)) if start <= top else tuple(gaps)
 
 
 def intersect(left: Ranges, right: Ranges) -> Ranges:
+    """The time goes with the shorter of the two and the result, as the other may be a big set."""
+    if len(left) > len(right):
+        left, right = right, left
     common: list[Range] = []
-    i = j = 0
-    while i < len(left) and j < len(right):
-        low, high = max(left[i][0], right[j][0]), min(left[i][1], right[j][1])
-        if low <= high:
-            common.append((low, high))
-        if left[i][1] < right[j][1]:
-            i += 1
-        else:
-            j += 1
+    index = 0
+    for low, high in left:
+        index = bisect_left(right, (low, -1), index)
+        if index and right[index - 1][1] >= low:
+            index -= 1
+        while index < len(right) and right[index][0] <= high:
+            first, last = right[index]
+            common.append((first if first > low else low, last if last < high else high))
+            index += 1
     return tuple(common)
 
 

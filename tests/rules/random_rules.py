@@ -3,7 +3,7 @@
 from itertools import product
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import ACCEPT, DROP, RETURN, Call, Copy, Set
+from ppl_compiler.model.actions import ACCEPT, DROP, RETURN, Call, Copy, Pick, Set
 from ppl_compiler.model.evaluate import judge
 from ppl_compiler.model.packets import ORDINARY
 from ppl_compiler.model.source import Source, Span
@@ -43,6 +43,8 @@ def random_firewall(rng, chains=False, writes=False, maybe=False):
         if writes:
             choices += [(Set(f.MARK, rng.randrange(4)),), (Set(f.MARK, rng.randrange(4), 1),)]
             choices += [(Set(f.DST_IP, rng.randrange(4)), ACCEPT), (Copy(f.DST_PORT, f.MARK, width=2),)]
+            choices += [(Set(f.MARK, rng.randrange(4), 2), RETURN), (Set(f.DST_IP, rng.randrange(4)),)]
+            choices += [(Pick(f.DST_IP, ((1, 2),)),)] * maybe
         for _ in range(rng.randrange(1, 6) if chains else rng.randrange(2, 10)):
             line += 1
             table.rules.append(Rule(f"r{line}", random_match(rng, maybe), rng.choice(choices), Span(SOURCE, line)))
@@ -56,3 +58,13 @@ def ends(rule_set, packet):
 
 def hit_ids(rule_set):
     return {rule.id for packet in PACKETS for end in ends(rule_set, packet) for rule in end.rules}
+
+
+def stops_some(rule_set, name):
+    """Whether the rule would be hit if it dropped. The evaluator forgets one that may match and changes nothing."""
+    (table,) = (table for table in rule_set.tables if any(rule.id == name for rule in table.rules))
+    original = table.rules
+    table.rules = [rule._replace(actions=(DROP,)) if rule.id == name else rule for rule in original]
+    hit = name in hit_ids(rule_set)
+    table.rules = original
+    return hit

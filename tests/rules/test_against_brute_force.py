@@ -1,3 +1,4 @@
+import os
 import random
 
 import pytest
@@ -6,13 +7,19 @@ from ppl_compiler.checks import rules
 from ppl_compiler.checks.diff import differences
 from ppl_compiler.checks.diff.traffic import shortened
 from ppl_compiler.checks.rules.dead import DEAD_CODES
-from ppl_compiler.model.actions import Assume
 from ppl_compiler.model.findings import SEVERITIES
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import reachable_tables
 from ppl_solvers.formula import holds
-from tests.rules.random_rules import PACKETS, ends, hit_ids, random_firewall, random_match
+from tests.rules.random_rules import PACKETS, ends, hit_ids, random_firewall, random_match, stops_some
 
+AS_IF_LONG = {
+    "ppl_solvers.search._WIDE": 1,
+    "ppl_solvers.search._CASES": (1, 2, 30),
+    "ppl_solvers.overlap._UNINDEXED": 0,
+    "ppl_compiler.encodings.course._WORTH_AN_INDEX": 1,
+    "ppl_compiler.checks.rules.replay._REPLAYED_WHOLE": 0,
+}
 KINDS = [
     {},
     {"maybe": True},
@@ -20,7 +27,15 @@ KINDS = [
     {"chains": True, "writes": True},
     {"chains": True, "writes": True, "maybe": True},
 ]
-SEEDS = 15
+SEEDS = int(os.environ.get("PPL_SEEDS", 10))
+
+
+@pytest.fixture(autouse=True, params=["small", "as if long"])
+def thresholds(request, monkeypatch):
+    """Small firewalls also take the paths that are meant for long ones."""
+    if request.param != "small":
+        for name, value in AS_IF_LONG.items():
+            monkeypatch.setattr(name, value)
 
 
 def findings(rule_set, *codes, engine="auto"):
@@ -34,9 +49,8 @@ def test_dead_rules_are_those_that_no_packet_hits(kind):
         rule_set = random_firewall(random.Random(seed), **kind)
         found = findings(rule_set, *DEAD_CODES)
         used = {rule.id for table in reachable_tables(rule_set.lists["main"]) for rule in table.rules}
-        for table in rule_set.tables:  # the evaluator does not note a rule without actions that only may match
-            table.rules = [rule._replace(actions=rule.actions or (Assume("logged"),)) for rule in table.rules]
-        assert {finding.subjects[0].id for finding in found} == used - hit_ids(rule_set), seed
+        dead = {name for name in used - hit_ids(rule_set) if not (kind.get("maybe") and stops_some(rule_set, name))}
+        assert {finding.subjects[0].id for finding in found} == dead, seed
 
 
 @pytest.mark.parametrize("engine", ["sat", "z3"])

@@ -8,10 +8,9 @@ from ppl_solvers.formula import Var, all_of, between, holds, masked
 X, Y = Var("x", 10), Var("y", 10)
 
 
-@pytest.mark.parametrize(("slab", "bits"), [(4096, 2**29), (256, 2**29), (4096, 2**14)])
-def test_the_index_misses_nothing_when_cut_into_slabs_or_coarse(monkeypatch, slab, bits):
+@pytest.mark.parametrize(("slab", "named"), [(4096, 0.9), (64, 0.95), (64, 0.6), (64, 0.1)])
+def test_the_index_misses_nothing_when_cut_into_slabs(monkeypatch, slab, named):
     monkeypatch.setattr(overlap, "_SLAB", slab)
-    monkeypatch.setattr(overlap, "_BITS_PER_SIDE", bits)
     rng = random.Random(0)
 
     def test(var):
@@ -20,7 +19,7 @@ def test_the_index_misses_nothing_when_cut_into_slabs_or_coarse(monkeypatch, sla
             masked(var, low, rng.randrange(1024)) if rng.random() < 0.1 else between(var, low, low + rng.randrange(24))
         )
 
-    formulas = [all_of(*(test(var) for var in (X, Y) if rng.random() < 0.9)) for _ in range(700)]
+    formulas = [all_of(*(test(var) for var in (X, Y) if rng.random() < named)) for _ in range(700)]
     boxes = [overlap.bounds(formula) for formula in formulas]
     index = overlap.OverlapIndex(boxes, range(len(boxes)))
     for box in boxes[:60]:
@@ -29,3 +28,8 @@ def test_the_index_misses_nothing_when_cut_into_slabs_or_coarse(monkeypatch, sla
             i for i, formula in enumerate(formulas) if holds(formula, point)
         ]
         assert list(index.meeting(box, 50, 650)) == [i for i in range(50, 650) if overlap.meet(box, boxes[i])]
+        odd = [i for i in range(1, 700, 2) if overlap.meet(box, boxes[i])]
+        assert list(index.meeting(box, 0, 700, lambda member: member % 2)) == odd
+        assert [i for i in index.around(box, 50, 650) if overlap.encloses(formulas[i], box)] == [
+            i for i in range(50, 650) if overlap.encloses(formulas[i], box)
+        ]

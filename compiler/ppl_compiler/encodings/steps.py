@@ -6,6 +6,7 @@ rules write gets a new variable, a *version*, wherever it is next read, so every
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -33,7 +34,7 @@ from ppl_solvers.formula import (
     within,
 )
 from ppl_solvers.overlap import bounds
-from ppl_solvers.ranges import intersect
+from ppl_solvers.ranges import Ranges, intersect
 
 MAX_STEPS = 3_000_000
 MAX_DEPTH = 128
@@ -65,11 +66,6 @@ class Step:
         self.write: Write | None = None
 
     @property
-    def only_leads_on(self) -> bool:
-        """Whether it is just the test of a rule, such as a jump, whose actions are steps of their own."""
-        return self.tests and self.decision is None and self.rule is not None and bool(self.rule.actions)
-
-    @property
     def unknown(self) -> bool:
         return self.decision is not None and self.until == self.position + 1 and is_unknown(self.decision)
 
@@ -84,6 +80,8 @@ class Version(NamedTuple):
     previous: Var | None
     """None for the 0 that scratch space starts with."""
     writes: list[Step]
+    bits: int
+    """Each of the writes replaces just these."""
     position: int
     """No earlier step reads it."""
 
@@ -108,6 +106,23 @@ class _Place(NamedTuple):
 
 def target(write: Write) -> Var:
     return write.field if isinstance(write, a.Set) else write.target if isinstance(write, a.Copy) else f.TTL
+
+
+def written_bits(write: Write) -> int:
+    if isinstance(write, a.Copy):
+        return (1 << (write.width or write.target.width)) - 1 << write.target_offset
+    return write.mask & write.field.top if isinstance(write, a.Set) else f.TTL.top
+
+
+def _runs(writes: list[Step]) -> list[tuple[int, list[Step]]]:
+    """The writes in runs within which each undoes those before it, and the bits of each run."""
+    runs: list[tuple[int, list[Step]]] = []
+    for step in writes:
+        assert step.write
+        if not runs or runs[-1][0] != written_bits(step.write) or isinstance(step.write, a.DecrementTtl):
+            runs.append((written_bits(step.write), []))
+        runs[-1][1].append(step)
+    return runs
 
 
 def decision_of(program: Program) -> Program | None:
@@ -137,11 +152,15 @@ class Unrolling:
         self._count = 0
         self._current: dict[Var, Var] = {}
         self._unseen: dict[Var, list[Step]] = {}
+        self._unread_picks: dict[Var, dict[Ranges, Var]] = {}
         self._plain: set[Var] = set(f.FIELDS)
         """The fields that still have the value that they came with."""
+        self._unrolled: set[Table] = set()
         self._shapes: dict[int, tuple[Program, Program | None, bool]] = {}
 
     def program(self, program: Program) -> Unrolling:
+        if _size(program, {}) > MAX_STEPS:
+            raise Undecided(f"the chains unroll to over {MAX_STEPS:,} rules")
         whole = Scope()
         self._run(program, _Place(TRUE, None, None, whole, whole))
         self._end_stage(_Place(TRUE, None, None, whole, whole))
@@ -173,18 +192,30 @@ class Unrolling:
         def current(atom: Atom, _: bool) -> Formula:
             if isinstance(atom, Maybe):
                 return self._ask(atom.text, rule)
-            return atom if atom.var in plain else atom._replace(var=self.read(atom.var))
+            return atom if atom.var in plain else type(atom)(self.read(atom.var), *atom[1:])  # type: ignore[arg-type]
 
-        return rewrite(formula, current)
+        return all_of(*[current(p, True) if type(p) is In else rewrite(p, current) for p in conjuncts(formula)])
 
     def read(self, field: Var) -> Var:
         if field in self._plain:
             return field
+        self._unread_picks.pop(field, None)
         if field in self._unseen or field not in self._current:
-            previous = self._current.get(field, field if field in f.FIELDS else None)
-            var = self._current[field] = Var(self._fresh(field.name), field.width)
-            self.versions.append(Version(var, field, previous, self._unseen.pop(field, []), len(self.steps)))
+            for bits, writes in _runs(self._unseen.pop(field, [])) or [(0, [])]:
+                previous = self._current.get(field, field if field in f.FIELDS else None)
+                var = self._current[field] = Var(self._fresh(field.name), field.width)
+                self.versions.append(Version(var, field, previous, writes, bits, len(self.steps)))
         return self._current[field]
+
+    def _pick(self, field: Var, ranges: Ranges) -> Var:
+        """Between two reads only the last pick shows, so they can be one variable."""
+        unread = self._unread_picks.setdefault(field, {})
+        if ranges not in unread:
+            name = f"{field.name} from {ranges}"
+            pick = unread[ranges] = Var(name if self._shares_picks else self._fresh(name), field.width)
+            self.picked[pick] = field
+            self.limits.append(within(pick, ranges))
+        return unread[ranges]
 
     def _fresh(self, name: str) -> str:
         self._count += 1
@@ -192,8 +223,6 @@ class Unrolling:
 
     def _step(self, place: _Place) -> Step:
         step = Step(len(self.steps), place.guard, place.rule, place.table, place.stage)
-        if step.position >= MAX_STEPS:
-            raise Undecided(f"the chains unroll to over {MAX_STEPS:,} rules")
         self.steps.append(step)
         return step
 
@@ -252,11 +281,7 @@ class Unrolling:
                 for index, branch in enumerate(branches):
                     self._run(branch, place._replace(guard=all_of(place.guard, equals(choice, index))), leaving)
             case a.Pick(field, ranges):
-                name = f"{field.name} from {ranges}"
-                pick = Var(name if self._shares_picks else self._fresh(name), field.width)
-                self.picked[pick] = field
-                self.limits.append(within(pick, ranges))
-                self._write(a.Copy(pick, field), place, leaving)
+                self._write(a.Copy(self._pick(field, ranges), field), place, leaving)
             case a.Copy():
                 copy = a.Copy(
                     self.read(action.source), action.target, action.source_offset, action.target_offset, action.width
@@ -297,7 +322,14 @@ class Unrolling:
             raise Undecided(f"{table.name} is called more than {MAX_DEPTH} deep")
         body, whole = Scope(), Scope()
         guard, depth = _compact(place.guard), place.depth + 1
-        for rule in in_order(table):
+        rules = in_order(table)
+        if table in self._unrolled:  # each rule has its test, so those that this call cannot fit need no other
+            entering = {
+                part.var: part.ranges for part in conjuncts(guard) if type(part) is In and part.var in self._plain
+            }
+            rules = [rule for rule in rules if _fits(rule.match, entering)]
+        self._unrolled.add(table)
+        for rule in rules:
             match = self.test(rule.match, rule)
             here = _Place(match if guard is TRUE else all_of(guard, match), rule, table, body, place.stage, depth)
             step = self._step(here)
@@ -328,6 +360,21 @@ _NOWHERE = Scope()
 _ANY_MARKS: Program = tuple(a.Pick(mark, ((0, mark.top),)) for mark in (f.MARK, f.CT_MARK))
 
 
+def _size(program: Program, known: dict[Table, int]) -> int:
+    """How many rules and actions it has, with each call replaced by its table."""
+    size = 0
+    for action in a.flatten(program):
+        if isinstance(action, a.Call) and (table := action.table) not in known:
+            known[table] = 0
+            programs = {id(rule.actions): rule.actions for rule in table.rules}
+            uses = Counter([id(rule.actions) for rule in table.rules])
+            known[table] = _size(table.default, known) + sum(
+                count * max(_size(programs[key], known), 1) for key, count in uses.items()
+            )
+        size += 1 + known[action.table] if isinstance(action, a.Call) else 1
+    return size
+
+
 def _compact(guard: Formula) -> Formula:
     """With one test for each variable, so that a guard does not grow with the depth of its chain."""
     parts: dict[Var | int, Formula] = {}
@@ -337,6 +384,14 @@ def _compact(guard: Formula) -> Formula:
         else:
             parts[part.var if type(part) is In and part.var not in parts else index] = part
     return all_of(*parts.values())
+
+
+def _fits(match: Formula, entering: dict[Var, Ranges]) -> bool:
+    return all(
+        intersect(part.ranges, entering[part.var])
+        for part in conjuncts(match)
+        if type(part) is In and part.var in entering
+    )
 
 
 def in_order(table: Table) -> list[Rule]:

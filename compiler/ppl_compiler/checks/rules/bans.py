@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from ppl_compiler.checks.rules.ways import FROM_OUTSIDE, OPENS, Test, Way, line_of, names, subject_of
+from ppl_compiler.checks.rules.ways import CONNECTS, FROM_OUTSIDE, OPENS, Test, Way, line_of, names, subject_of
 from ppl_compiler.encodings.steps import ACCEPTS, DENIES, Step
 from ppl_compiler.model.fields import SRC_IP, SRC_IP6
 from ppl_compiler.model.findings import Finding
 from ppl_solvers.formula import all_of, between
-from ppl_solvers.overlap import encloses
 
 _REAL_SOURCE = all_of(between(SRC_IP, 1 << 24, (224 << 24) - 1), between(SRC_IP6, 1, (0xFF << 120) - 1))
 """No connection comes from a zero or multicast address, so a rule against those is no ban."""
@@ -29,29 +28,33 @@ def ineffective_bans(live: Iterable[list[Test]]) -> Iterator[Finding]:
 
 def _openers(way: Way, ban: Step) -> Iterator[Step]:
     """The earlier rules that may accept what the ban matches."""
-    earlier = way.course.meeting(way.course.boxes[ban.position], 0, ban.position)
-    return (step for step in earlier if step.decision == ACCEPTS and step.until > ban.position and line_of(step))
+    earlier = way.course.meeting(way.course.boxes[ban.position], 0, ban.position, _accepts)
+    return (step for step in earlier if step.until > ban.position and way.may_take(step))
+
+
+def _accepts(step: Step) -> bool:
+    return step.decision == ACCEPTS and line_of(step) is not None
+
+
+def _decides(step: Step) -> bool:
+    return step.decision is not None
 
 
 def _stops_some(way: Way, ban: Step, own: list[Step]) -> bool:
     """Whether the ban stops a new connection that its stage would otherwise let pass."""
-    box, direct = way.course.boxes[ban.position], True
-    for later in way.course.meeting(box, ban.position + 1, ban.stage.end):
-        if later.decision is None:
-            direct &= later.until == later.position + 1
-        elif later.decision != DENIES:
+    course = way.course
+    for later in course.meeting(course.boxes[ban.position], ban.position + 1, ban.stage.end, _decides):
+        if later.decision != DENIES:
             if way.falls_to(ban, later, own, [OPENS]):
                 return True
-        elif direct and later not in own and encloses(later.guard, box):
+        elif later not in own and course.takes_over(later, ban):
             break
     return False
 
 
 def _let_in(way: Way, ban: Step) -> Finding | None:
     course = way.course
-    banned = [course.guard(ban), OPENS, FROM_OUTSIDE, _REAL_SOURCE]
-    if way.space.find(banned) is None:
-        return None
+    banned = [course.guard(ban), CONNECTS, FROM_OUTSIDE, _REAL_SOURCE]
     for earlier in _openers(way, ban):
         point = way.find(earlier, also=banned)
         if point and (replayed := way.replay(point, [earlier], "delivered")) and not replayed[0].assumptions:

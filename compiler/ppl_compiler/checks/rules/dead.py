@@ -1,16 +1,15 @@
 """Dead rules: those that no packet gets to and matches, however the matches that are not modelled turn out."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, takewhile
 
 from ppl_compiler.checks.rules.ways import Line, Test, Way, line_of, subject_of
 from ppl_compiler.checks.rules.words import listing, verb
-from ppl_compiler.encodings.steps import Step, decision_of
+from ppl_compiler.encodings.steps import Step, decision_of, target
 from ppl_compiler.model.actions import Program
 from ppl_compiler.model.findings import Finding, Subject
 from ppl_compiler.model.packets import show_packet
-from ppl_solvers.formula import TRUE, Point, possibly
-from ppl_solvers.overlap import encloses
+from ppl_solvers.formula import TRUE, Point, possibly, variables
 from ppl_solvers.search import Space
 from ppl_solvers.solver import Engine
 
@@ -24,13 +23,14 @@ _Decided = tuple[Way, Point, Step]
 
 
 def dead_lines(lines: dict[Line, list[Test]], engine: Engine) -> dict[Line, list[Test]]:
-    def fires(way: Way, step: Step) -> bool:
-        way.deadline.check()
-        if engine == "auto":
-            return way.reaching(step) is not None
-        return way.space.find([way.course.guard(step)], way.course.keeping_from(step), engine) is not None
+    def fires(tests: list[Test]) -> bool:
+        tests[0][0].deadline.check()
+        if engine != "auto":
+            asked = ((way.space, way.course, step) for way, step in tests)
+            return any(s.find([c.guard(step)], c.keeping_from(step), engine) is not None for s, c, step in asked)
+        return any(way.probed(step) for way, step in tests) or any(way.reaching(step) for way, step in tests)
 
-    return {line: tests for line, tests in lines.items() if not any(fires(*test) for test in tests)}
+    return {line: tests for line, tests in lines.items() if not fires(tests)}
 
 
 def dead_rules(dead: dict[Line, list[Test]]) -> Iterator[Finding]:
@@ -39,6 +39,8 @@ def dead_rules(dead: dict[Line, list[Test]]) -> Iterator[Finding]:
         matchable = {test: point for test, point in samples.items() if point is not None}
         if not matchable:
             yield _unmatchable(*tests[0])
+        elif all(writers := [_undoing(*test, point) for test, point in matchable.items()]):
+            yield _undone(next(iter(matchable))[1], next(filter(None, writers)))
         elif finding := _covered(matchable):
             yield finding
 
@@ -58,6 +60,24 @@ def _unmatchable(way: Way, step: Step) -> Finding:
     return Finding("unmatchable-rule", f"{name} can never match: {why}", subjects, hint=hint, cause=cause)
 
 
+def _undoing(way: Way, step: Step, sample: Point) -> Step | None:
+    """A write because of which only packets that have left before it still fit the rule."""
+    course = way.course
+    tested = {course.field_of(var) for var in variables(step.guard)} if course.versions else ()
+    earlier = takewhile(lambda match: match[0].position < step.position, course.matches(sample) if tested else ())
+    missed = [other for other, fires in earlier if not fires and other.write and target(other.write) in tested]
+    return missed[-1] if missed and line_of(missed[-1]) and not way.space.find([course.undisturbed(step)]) else None
+
+
+def _undone(step: Step, write: Step) -> Finding:
+    assert write.write
+    own, writer = subject_of(step, "matches no packet"), subject_of(write, "changes what it tests")
+    why = f"{writer.id} changes {target(write.write).name} first"
+    hint = f"move it before {writer.id}, test the new value, or delete it"
+    cause = f"{why}, so these rules can never match"
+    return Finding("unmatchable-rule", f"{own.id} can never match: {why}", (own, writer), hint=hint, cause=cause)
+
+
 def _decision(step: Step) -> Program | None:
     assert step.rule
     return decision_of(step.rule.actions) if step.decision is None else step.decision
@@ -69,10 +89,9 @@ def _alike(earlier: Step, step: Step) -> bool:
 
 def _covered(samples: dict[Test, Point]) -> Finding | None:
     deciding = {test: point for test, point in samples.items() if _decision(test[1]) is not None}
-    cover = _cover(samples, _alike) if deciding else None
-    repeated = _decided(deciding, alike=True) if cover is not None else None
-    overruled = None if repeated else _decided(deciding, alike=False)
-    if not repeated:
+    repeated, overruled = _decided(deciding, alike=True), None
+    if not repeated or (cover := _cover(samples, _alike)) is None:
+        repeated, overruled = None, _decided(deciding, alike=False)
         cover = _cover(samples, lambda _, __: True)
     assert cover is not None
     (way, step), point = next(iter(samples.items()))
@@ -117,9 +136,10 @@ def _decided(samples: dict[Test, Point], alike: bool) -> _Decided | None:
         if first and fits(first) and not first.unknown:
             return way, sample, first
         box = course.boxes[step.position]
-        earlier = list(course.meeting(box, 0, step.rank))
+        last = next(course.walls(step), step).position
+        earlier = list(takewhile(lambda other: other.rank <= last, course.meeting(box, 0, step.rank, way.may_take)))  # noqa: B023
         returns = any(other.decision is None and other.until > step.position for other in earlier)
-        later = course.meeting(box, step.position) if returns else ()
+        later = course.meeting(box, step.position, only=way.may_take) if returns else ()
         for other in chain(earlier, later):
             if other.position >= step.stage.end:
                 break
@@ -149,16 +169,11 @@ def _only(lines: Callable[[Line], bool], among: _Among) -> _Among:
 
 def _cover(samples: dict[Test, Point], among: _Among) -> _Cover | None:
     """A minimal set of lines that take all packets of the tests; a single line where one plainly does."""
-    (way, step), sample = next(iter(samples.items()))
-    own, box = line_of(step), way.course.boxes[step.position]
-    for earlier, _ in way.course.matches(sample):
-        if earlier.position >= step.rank:
-            break
-        line = line_of(earlier)
-        if line and line != own and earlier.until > step.position and among(earlier, step):
-            plain = encloses(earlier.guard, box) or earlier.guard == step.guard
-            if plain and len(samples) == 1 and way.course.taken(earlier, step.position) is earlier.guard:
-                return {line: earlier}
+    way, step = next(iter(samples))
+    own = line_of(step)
+    for wall in way.course.walls(step) if len(samples) == 1 else ():
+        if among(wall, step) and (line := line_of(wall)) and line != own:
+            return {line: wall}
     used: dict[Step, None] = {}
     if _escape(samples, _only(lambda line: line != own, among), used):
         return None

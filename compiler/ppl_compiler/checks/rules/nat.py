@@ -1,8 +1,10 @@
 """Packets that destination NAT takes round a deny, as a container's published port goes round INPUT."""
 
+import re
 from collections.abc import Iterator
+from functools import partial
 
-from ppl_compiler.checks.rules.ways import FROM_OUTSIDE, OPENS, Line, Way, line_of, names, subject_of
+from ppl_compiler.checks.rules.ways import CONNECTS, FROM_OUTSIDE, Line, Way, line_of, names, subject_of
 from ppl_compiler.encodings.steps import DENIES, DESTINATION, Step, Unrolling, target
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Pick, Program, Set, flatten
@@ -10,8 +12,9 @@ from ppl_compiler.model.findings import Finding
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import Hook, RuleSet, reachable_tables
 from ppl_solvers.formula import Formula, Point, all_of, variables
+from ppl_solvers.search import first_of
 
-_HOOKS: tuple[Hook, ...] = ("input", "forward")
+_KUBE_PROXY = re.compile(r"(?:^|/)(?:KUBE-|kube-proxy/)")
 
 
 def nat_bypasses(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iterator[Finding]:
@@ -22,28 +25,30 @@ def nat_bypasses(rule_set: RuleSet, ways: list[Way], settings: Settings) -> Iter
         return
     local = next(way for way in ways if way.name == "INPUT")
     translations += [(local, step) for step in _translations(local) if _stays_local(step)]
-    untranslated = [_untranslated(rule_set, hook, settings) for hook in _HOOKS]
+    on_input, on_forward = (_untranslated(rule_set, hook, settings) for hook in ("input", "forward"))
+    port_denies = {way: partial(_denies_a_port, way) for way in (on_input, on_forward)}
+    catch_alls = [s for s in on_input.course.steps if s.decision == DENIES and _catches_all(on_input, s)]
     seen: set[tuple[Line | None, Line | None]] = set()
+    answers: list[Point] = []
     for taken, translation in translations:
-        box = taken.course.boxes[translation.position]
-        plain = untranslated[:1] if taken is local else untranslated
-        denies = [(way, step) for way in plain for step in way.course.meeting(box) if step.decision == DENIES]
-        named = [(way, deny) for way, deny in denies if line_of(deny) and names(way, deny.guard, f.DST_PORT)]
-        if _by_kube_proxy(translation):
-            named = [(way, deny) for way, deny in named if not _by_kube_proxy(deny)]
-        line = line_of(translation)
-        for way, deny in named:
-            if (line, line_of(deny)) not in seen and (finding := _round(taken, translation, way, deny, True)):
-                seen |= {(line, line_of(deny)), (line, None)}
-                yield finding
-        for way, deny in denies if names(taken, translation.guard, f.DST_PORT) else ():
-            if (
-                _catches_all(way, deny)
-                and (line, None) not in seen
-                and (finding := _round(taken, translation, way, deny, False))
+        box, line = taken.course.boxes[translation.position], line_of(translation)
+        for way in [on_input] if taken is local else port_denies:
+            for deny in way.course.meeting(box, only=port_denies[way]):
+                if (line, line_of(deny)) in seen or (_by_kube_proxy(translation) and _by_kube_proxy(deny)):
+                    continue
+                if finding := _round(taken, translation, way, deny, answers, named=True):
+                    seen |= {(line, line_of(deny)), (line, None)}
+                    yield finding
+        for deny in catch_alls if names(taken, translation.guard, f.DST_PORT) else ():
+            if (line, None) not in seen and (
+                finding := _round(taken, translation, on_input, deny, answers, named=False)
             ):
                 seen.add((line, None))
                 yield finding
+
+
+def _denies_a_port(way: Way, step: Step) -> bool:
+    return step.decision == DENIES and line_of(step) is not None and names(way, step.guard, f.DST_PORT)
 
 
 def _translations(way: Way) -> list[Step]:
@@ -68,7 +73,7 @@ def _stays_local(translation: Step) -> bool:
 
 def _by_kube_proxy(step: Step) -> bool:
     """It rejects a service that has no local endpoint, and means its own NAT for pods to be the exception."""
-    return step.table is not None and step.table.name.rpartition("/")[2].startswith("KUBE-")
+    return step.table is not None and bool(_KUBE_PROXY.search(step.table.name))
 
 
 def _untranslated(rule_set: RuleSet, hook: Hook, settings: Settings) -> Way:
@@ -86,26 +91,33 @@ def _translates(program: Program) -> bool:
 
 def _catches_all(way: Way, deny: Step) -> bool:
     broad = {f.ETH_TYPE, f.FRAGMENT, f.IN_PORT, f.PROTOCOL, f.STATE, f.DST_TYPE}
-    return way.name == "INPUT" and set(map(way.course.field_of, variables(deny.guard))) <= broad
+    return set(map(way.course.field_of, variables(deny.guard))) <= broad
 
 
-def _round(taken: Way, translation: Step, plain: Way, deny: Step, named: bool) -> Finding | None:
+def _passing(taken: Way, translation: Step, plain: Way, deny: Step, last: Point | None) -> Point | None:
+    """A new connection from outside that is translated and then accepted, and would be denied as it is."""
+    course, space = taken.course, taken.space
+
+    def stopped(point: Point) -> Formula | None:
+        stop = next((step for step in course.fired(point) if step.decision == DENIES or step.unknown), None)
+        return course.taken(stop, course.steps[-1].position) if stop else None
+
+    wanted = [course.guard(translation), plain.course.guard(deny), CONNECTS, FROM_OUTSIDE, *plain.course.limits]
+    refute = first_of([course.keeping_from(translation), plain.course.keeping_from(deny), stopped])
+    if last and (point := space.like(last, wanted, refute)):
+        return point
+    # Knowing the new destination spares the search all rules about others. Only a second translation could undo it.
+    written = course.versions.written_after(translation) if course.versions else []
+    return (written and space.find(wanted + written, refute)) or space.find(wanted, refute)
+
+
+def _round(taken: Way, translation: Step, plain: Way, deny: Step, answers: list[Point], named: bool) -> Finding | None:
     course = taken.course
-    denied = plain.course.keeping_from(deny)
-    refuters = [course.keeping_from(translation), denied]
-
-    def refute(point: Point) -> Formula | None:
-        for refuter in refuters:
-            if (excluded := refuter(point)) is not None:
-                return excluded
-        stop = next((s for s in course.fired(point) if s.decision == DENIES or s.unknown), None)
-        return course.firing(stop) if stop else None
-
-    wanted = [course.guard(translation), plain.course.guard(deny), OPENS, FROM_OUTSIDE, *plain.course.limits]
-    point = taken.space.find(wanted, refute)
+    point = _passing(taken, translation, plain, deny, answers[-1] if answers else None)
     replayed = point and plain.replay(point, [deny], "dropped") and taken.replay(point, [translation], "delivered")
     if not point or not replayed:
         return None
+    answers.append(point)
     nat = subject_of(translation, "changes its destination first")
     port = f"port {point[f.DST_PORT]}"
     passed = [subject_of(deny, f"denies {port}, but never sees it")] if line_of(deny) else []

@@ -1,21 +1,24 @@
 """Live rules whose packets later rules would decide the same."""
 
 from collections.abc import Container, Iterable, Iterator
+from itertools import islice
 
 from ppl_compiler.checks.rules.ways import Line, Test, Way, line_of, subject_of
 from ppl_compiler.checks.rules.words import listing, verb
+from ppl_compiler.encodings.course import acts
 from ppl_compiler.encodings.steps import DENIES, Step
 from ppl_compiler.model.fields import ETH_TYPE, STATE
 from ppl_compiler.model.findings import Finding
 from ppl_solvers.formula import variables
-from ppl_solvers.overlap import encloses
 
 
 def removable_rules(live: Iterable[list[Test]], dead: Container[Line]) -> Iterator[Finding]:
     for tests in live:
+        if any(step.decision is None for _, step in tests):
+            continue
         heirs: dict[Line | None, Step] = {}
-        for way, step in tests:
-            found = None if step.decision is None else heirs_of(way, step, [s for w, s in tests if w is way], ())
+        for way, step in sorted(tests, key=lambda test: not test[0].known_to_fire(test[1])):
+            found = heirs_of(way, step, [s for w, s in tests if w is way], ())
             if found is None:
                 break
             heirs |= {line_of(heir): heir for heir in found}
@@ -36,45 +39,40 @@ def heirs_of(way: Way, step: Step, own: list[Step], dead: Container[Line]) -> li
     None of them is among the `dead` lines, for a caller that removes those too.
     """
     way.deadline.check()
+    if step.rule and step.rule.id in way.unmodelled:  # it may be there to police, or to note the sender
+        return None
     course, point = way.course, way.reaching(step)
     if point is None:
         return []
 
     def inherits(later: Step) -> bool:
         rule = later.rule
-        if later.decision != step.decision or not rule or not rule.id or rule.fixed:
+        if later.decision != step.decision or not rule or not rule.id or rule.fixed or rule.id in way.unmodelled:
             return False
         return later.stage is step.stage and (rule.id, rule.span.line) not in dead
 
-    first = next((o for o in course.fired(point, own) if o.position >= step.rank and _acts(o)), None)
+    first = next((o for o in course.fired(point, own) if o.position >= step.rank and acts(o)), None)
     if not first or not inherits(first):
         return None
-    box, candidates, direct = course.boxes[step.position], [], True
-    for later in course.meeting(box, step.rank, step.stage.end):
+    candidates = []
+    for later in course.meeting(course.boxes[step.position], step.rank, step.stage.end, acts):
         if later in own:
             continue
-        if not _acts(later):
-            direct &= later.until == later.position + 1
-        elif not inherits(later):
-            if way.falls_to(step, later, own):
-                return None
-        elif direct and encloses(later.guard, box) and not _tied(way, later):
-            return [later]
-        else:
+        last = later.decision is not None and not later.unknown and course.takes_over(later, step)
+        if inherits(later):
+            if last and not _tied(way, later):
+                return [later]
             candidates.append(later)
+        elif way.falls_to(step, later, own):
+            return None
+        elif last and not _tied(way, later):
+            break
     return [later for later in candidates if way.falls_to(step, later, own)]
 
 
-def _acts(step: Step) -> bool:
-    """Whether it decides, writes, or logs. A packet that would newly be logged is not treated the same."""
-    return step.decision is not None or step.write is not None or (step.rule is not None and not step.rule.actions)
-
-
 def _tied(way: Way, step: Step) -> bool:
-    if way.program is not None:
-        return False
-    rival = next(way.course.meeting(way.course.boxes[step.position], step.position + 1))
-    return rival.rank == step.rank
+    rivals = way.course.meeting(way.course.boxes[step.position], step.position + 1) if way.program is None else ()
+    return any(rival.rank == step.rank for rival in islice(rivals, 1))
 
 
 def _finding(way: Way, step: Step, heirs: list[Step], dead: Container[Line]) -> Finding:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
 from typing import TypeAlias
 
-from ppl_compiler.encodings.course import Course
-from ppl_compiler.encodings.steps import Step, Unrolling, in_order
+from ppl_compiler.checks.rules.replay import Replay
+from ppl_compiler.encodings.course import Course, skips
+from ppl_compiler.encodings.steps import Step, Unrolling
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Call, End, Program
-from ppl_compiler.model.evaluate import Exit, judge
-from ppl_compiler.model.findings import Extent, Hop, Subject, Witness
+from ppl_compiler.model.actions import Program
+from ppl_compiler.model.findings import Extent, Subject, Unchecked, Witness
 from ppl_compiler.model.packets import PREFERRED, show_packet
 from ppl_compiler.model.settings import Settings
-from ppl_compiler.model.tables import Rule, RuleSet, Table
+from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.model.values import port_value
 from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import (
@@ -27,14 +27,16 @@ from ppl_solvers.formula import (
     Point,
     Var,
     all_of,
+    any_of,
     equals,
     holds,
     negate,
+    one_of,
     rewrite,
     variables,
 )
-from ppl_solvers.overlap import Box, common
-from ppl_solvers.search import Space
+from ppl_solvers.overlap import Box, bounds, common, empty
+from ppl_solvers.search import Space, first_of
 
 Line: TypeAlias = tuple[str, int]
 """The id and line number of what the user wrote, which may be several rules of the model."""
@@ -42,9 +44,13 @@ Test: TypeAlias = tuple["Way", Step]
 """One place where a rule's match is tested."""
 
 OPENS = all_of(*(equals(var, value) for var, value in f.CONNECTION_OPENING.items()))
+_ICMP_REQUESTS = any_of(
+    all_of(f.IS_IPV4, one_of(f.ICMP_TYPE, (8, 13, 15, 17))), all_of(f.IS_IPV6, one_of(f.ICMP_TYPE, (128, 139)))
+)
+CONNECTS = all_of(OPENS, any_of(negate(f.IS_ICMP), _ICMP_REQUESTS))
+"""Other ICMP messages, such as errors, open no connection."""
 FROM_OUTSIDE = negate(equals(f.IN_PORT, port_value("lo")))
 _FAR_CORNER = {var: var.top - 2 for var in (f.SRC_IP, f.DST_IP, f.SRC_IP6, f.DST_IP6, f.SRC_PORT, f.DST_PORT)}
-_REPLAYED_WHOLE = 50
 
 
 class Way:
@@ -64,10 +70,13 @@ class Way:
         preferred = PREFERRED | {pick: PREFERRED.get(field, ((0, 0),)) for pick, field in course.picked.items()}
         if program is None:
             preferred[f.IN_PORT] = ((1, 0xFEFF), *PREFERRED[f.IN_PORT][1:])
-        self.space = Space(all_of(packets, f.WELL_FORMED, *course.limits), preferred, settings.deadline)
+        meanings = course.versions.meanings if course.versions else {}
+        self.space = Space(all_of(packets, f.WELL_FORMED, *course.limits), preferred, settings.deadline, meanings)
         self._limited = variables(self.space.universe)
         self._exists: dict[tuple[tuple[Var, int], ...], bool] = {}
         self._reaching: dict[Step, Point | None] = {}
+        self._recent: Point | None = None
+        self.replay = Replay(rule_set, name, program, course)
 
     @cached_property
     def _corners(self) -> list[tuple[int, dict[Var, int]]]:
@@ -75,51 +84,85 @@ class Way:
         far = {var: value for var, value in _FAR_CORNER.items() if var not in self._limited}
         return [(1, ordinary | far), (0, ordinary)]
 
-    def probes(self, box: Box) -> Iterator[Point]:
-        """Packets at two corners of the box. They settle most questions of the form "is there a packet…?"."""
+    def _probes(self, box: Box) -> Iterator[Point]:
+        """Packets in the box that settle most questions of the form "is there a packet…?".
+
+        Two lie at its corners. The third is most like the last answer, as neighbours need the same way in.
+        """
+        if self.course.versions:
+            box = {self.course.field_of(var): ends for var, ends in box.items()}
+        limited = self._limited.intersection(box)
         for side, base in self._corners:
-            corner = {var: ends[side] for var, ends in box.items()}
-            if self.course.versions:
-                corner = {self.course.field_of(var): value for var, value in corner.items()}
-            point = base | corner
-            limited = tuple([(var, corner[var]) for var in self._limited.intersection(corner)])
-            if (exists := self._exists.get(limited)) is None:
-                exists = self._exists[limited] = bool(holds(self.space.universe, point))
+            point = base | {var: ends[side] for var, ends in box.items()}
+            values = tuple([(var, point[var]) for var in limited])
+            if (exists := self._exists.get(values)) is None:
+                exists = self._exists[values] = bool(holds(self.space.universe, point))
             if exists:
                 yield point
+        if recent := self._recent:
+            moved = {var: low for var, (low, high) in box.items() if not low <= recent.get(var, 0) <= high}
+            point = {**recent, **moved}
+            if limited.isdisjoint(moved) or holds(self.space.universe, point):
+                yield point
+
+    def probed(self, step: Step) -> bool:
+        """Whether it is known, or a probe shows, that the step fires."""
+        if step not in self._reaching and (answer := self._probe([step])):
+            self._reaching[step] = answer[0]
+        return self.known_to_fire(step)
+
+    def known_to_fire(self, step: Step) -> bool:
+        return self._reaching.get(step) is not None
+
+    def _probe(
+        self, goals: Sequence[Step], also: Sequence[Formula] = (), without: Sequence[Step] = ()
+    ) -> tuple[Point | None] | None:
+        """What `find` could answer, if that can be told without a search."""
+        course, box = self.course, self._box(goals, also=())
+        for tried, point in enumerate(self._probes(box) if not empty(box) else ()):
+            for goal in goals:
+                if not course.arrives(point, goal, without):
+                    break
+            else:
+                if all(holds(formula, point) for formula in also):
+                    self._recent = point
+                    return (point,)
+            if not tried and self._walled(goals, box, without):
+                return (None,)
+        return None
+
+    def _box(self, goals: Sequence[Step], also: Sequence[Formula]) -> Box:
+        return reduce(common, [*[self.course.boxes[goal.position] for goal in goals], *map(bounds, also)])
+
+    def _walled(self, goals: Sequence[Step], box: Box, without: Sequence[Step]) -> bool:
+        return any(any(self.course.walls(goal, box, without)) for goal in goals)
 
     def reaching(self, step: Step) -> Point | None:
         """Any packet for which the step fires."""
-        if step not in self._reaching:
-            for point in self.probes(self.course.boxes[step.position]):
-                if self.course.arrives(point, step):
-                    self._reaching[step] = point
-                    break
-            else:
-                self._reaching[step] = self.find(step)
+        if not self.probed(step) and step not in self._reaching:
+            self._reaching[step] = self.find(step)
+            self._recent = self._reaching[step] or self._recent
         return self._reaching[step]
+
+    def may_take(self, step: Step) -> bool:
+        """Whether it decides or skips, and is not known to be dead."""
+        return (step.decision is not None or skips(step)) and self._reaching.get(step, True) is not None
 
     def find(self, *goals: Step, also: Sequence[Formula] = (), without: Sequence[Step] = ()) -> Point | None:
         """The most ordinary packet that meets `also` and would fire each goal if `without` were gone."""
-        course = self.course
-        refuters = [course.keeping_from(goal, without=without) for goal in goals]
-
-        def refute(point: Point) -> Formula | None:
-            return next((excluded for refute in refuters if (excluded := refute(point)) is not None), None)
-
+        course, box = self.course, self._box(goals, also)
+        if empty(box) or self._walled(goals, box, without):
+            return None
+        refute = first_of([course.keeping_from(goal, without=without) for goal in goals])
         return self.space.find([*map(course.guard, goals), *also], refute)
 
     def falls_to(self, step: Step, later: Step, without: Sequence[Step], also: Sequence[Formula] = ()) -> bool:
         """Whether some packet that a step takes would get to a later one, were `without` gone."""
-        course = self.course
-        for point in self.probes(common(course.boxes[step.position], course.boxes[later.position])):
-            if (
-                course.arrives(point, later, without)
-                and course.arrives(point, step)
-                and all(holds(formula, point) for formula in also)
-            ):
-                return True
-        return self.find(step, later, also=also, without=without) is not None
+        if answer := self._probe([later, step], also, without):
+            return answer[0] is not None
+        found = self.find(step, later, also=also, without=without)
+        self._recent = found or self._recent
+        return found is not None
 
     def witness(self, point: Point, *hit: Step) -> Witness:
         """Replays the packet on the evaluator, which must see it hit the rules of these steps."""
@@ -128,73 +171,10 @@ class Way:
             raise Undecided(f"a packet through {self.name} could not be replayed: {show_packet(point)}")
         return witness[0]
 
-    def replay(self, point: Point, hit: Iterable[Step], outcome: str | None = None) -> tuple[Witness, Exit] | None:
-        wanted = {step.rule.id for step in hit if step.rule and step.rule.id}
-        ends = [
-            end
-            for end in self._ends(point)
-            if (wanted <= {rule.id for rule in end.rules} and outcome in (None, end.outcome))
-            or (end.outcome == "unknown" and outcome is None)
-        ]
-        if not ends:
-            return None
-        end = min(ends, key=lambda end: (end.outcome == "unknown", len(end.assumptions)))
-        sent, assumptions = show_packet(point), end.assumptions
-        if end.outcome == "unknown" and outcome is None:
-            assumptions += (f"it goes on where {end.reason}",)
-        if self.program is None:
-            assumptions = (*self._arrival(point), *assumptions)
-        leaving = (
-            sent if all(point.get(var, 0) == value for var, value in end.packet.items()) else show_packet(end.packet)
-        )
-        hop = Hop(self.rule_set.name, None, None, leaving, tuple(map(Subject.of, end.rules)))
-        start = self.name if self.program is not None else ""
-        return Witness(sent, (hop,), start, assumptions=assumptions), end
-
-    def _arrival(self, point: Point) -> tuple[str, ...]:
-        held = [
-            f"{v.name}={value:#x}" for v, value in point.items() if value and v not in f.FIELDS and "@" not in v.name
-        ]
-        if held:
-            return (f"it gets to {self.name} with {', '.join(sorted(held))}",)
-        return () if self.rule_set.tables[0].name == self.name else (f"it gets to {self.name} like this",)
-
-    def _ends(self, point: Point) -> list[Exit]:
-        matched: dict[Table | None, dict[int, Rule]] = {}
-        if self.program is None or self._long_tables:
-            for step, _ in self.course.matches(point):
-                if step.tests and step.rule:
-                    matched.setdefault(step.table, {})[id(step.rule)] = step.rule
-                    if self._is_one_list and step.decision and holds(step.rule.match, point):
-                        break
-        if self.program is None:
-            table = Table(self.name, "priority")
-            rules = (rule for rules in matched.values() for rule in rules.values())
-            table.rules = [rule._replace(actions=(End("dropped", rule.id),)) for rule in rules]
-            return judge((Call(table),), point)
-        picks: dict[Var, list[int]] = {}
-        for pick, field in self.course.picked.items():
-            picks.setdefault(field, []).append(point.get(pick, 0))
-        # Trying each rule of a long list for each finding would be quadratic, so the evaluator gets those that match.
-        whole = {table: table.rules for table in self._long_tables}
-        try:
-            for table, order in self._long_tables.items():
-                table.rules = sorted(matched.get(table, {}).values(), key=lambda rule: order[id(rule)])
-            return judge(self.program, {var: value for var, value in point.items() if var in f.FIELDS}, picks)
-        finally:
-            for table, all_rules in whole.items():
-                table.rules = all_rules
-
     @cached_property
-    def _is_one_list(self) -> bool:
-        """Then nothing after the first verdict matters."""
-        tables = {step.table for step in self.course.steps if step.rule}
-        return self.program is not None and len(tables) == 1 and not self.course.versions
-
-    @cached_property
-    def _long_tables(self) -> dict[Table, dict[int, int]]:
-        long = (table for table in self.rule_set.tables if len(table.rules) > _REPLAYED_WHOLE or table.kind == "set")
-        return {table: {id(rule): index for index, rule in enumerate(in_order(table))} for table in long}
+    def unmodelled(self) -> set[str]:
+        """The ids of the rules that may do more than the model shows."""
+        return {remark.subject.id for remark in self.rule_set.remarks if isinstance(remark, Unchecked)}
 
     def extent(self, traffic: Formula) -> Extent:
         """The traffic over packet fields alone: it takes in whatever some assumption or choice allows."""
