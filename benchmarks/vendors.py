@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.harness import PPL_COMPILE, Case
 from benchmarks.rules import ALL_PORTS, DEAD, NAMES, Row, iptables, listed
 
-DEAD_RULES = {"fw1_1k": 13, "fw1_10k": 91, "fw1_100k": None}
+DEAD_RULES = {"fw1_1k": 13, "fw1_10k": 91, "fw1_100k": 190}
 """As the plain table has them."""
 AWS_LIST = 10_000
 

@@ -250,3 +250,13 @@ def test_an_asas_icmp_command_ends_a_group():
         "cisco",
     )
     assert [verdict(rules, dst_port=port) for port in (80, 81)] == [True, False]
+
+
+def test_a_redirect_to_an_interface_is_no_icmp_message():
+    rules = read("ip access-list a\n permit udp any any redirect Ethernet1/1\n permit icmp any any redirect", "cisco")
+    assert [verdict(rules, protocol="udp"), verdict(rules, icmp_type=5)] == [None, True]
+
+
+def test_no_break_spaces_are_spaces():
+    rules = read("access-list a extended permit tcp any any eq 80\xa0inactive", "cisco")
+    assert not rules.tables[0].rules

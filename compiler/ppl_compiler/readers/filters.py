@@ -7,7 +7,7 @@ from socket import AF_INET, inet_pton
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import ACCEPT, DROP, Call, If, Program
 from ppl_compiler.model.findings import Subject, Unchecked
-from ppl_compiler.model.source import BadInput, BadValue, Problem, did_you_mean
+from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, did_you_mean
 from ppl_compiler.model.tables import Table
 from ppl_compiler.model.values import parse_addresses, parse_number
 from ppl_compiler.readers.lines import MAX_PROBLEMS
@@ -56,6 +56,11 @@ def verdict(text: str) -> Program:
         hint = did_you_mean(text, VERDICTS) or "write allow or deny"
         raise BadValue(f"{text} is not an action" if text else "the action is empty", hint)
     return VERDICTS[text.lower()]
+
+
+def with_plain_spaces(source: Source) -> Source:
+    """Text that is pasted from a web page has no-break spaces."""
+    return Source(source.path, source.text.replace("\xa0", " "), source.first_line) if "\xa0" in source.text else source
 
 
 def refuse(problems: Collection[Problem]) -> None:

@@ -1,6 +1,5 @@
 """What the text of one phrase matches. Each function raises `BadValue` for text that is not valid."""
 
-
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.source import BadValue, did_you_mean
 from ppl_compiler.model.values import (

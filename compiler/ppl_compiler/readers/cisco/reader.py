@@ -21,6 +21,7 @@ _LAST_OCTET_PAIR = re.compile(r"\s0\.0\.0\.255\s+255\.255\.255\.0")
 
 
 def read(source: Source, context: Context) -> RuleSet:
+    source = filters.with_plain_spaces(source)
     refuse_long_lines(source)
     outline = Outline(source, context.name)
     matcher = matcher_for(outline)

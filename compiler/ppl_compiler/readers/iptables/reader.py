@@ -10,7 +10,7 @@ from ppl_compiler.model.findings import Unchecked
 from ppl_compiler.model.source import BadValue, Problem, Source, Span, problem_at
 from ppl_compiler.model.tables import RuleSet
 from ppl_compiler.readers import Context
-from ppl_compiler.readers.filters import refuse
+from ppl_compiler.readers.filters import refuse, with_plain_spaces
 from ppl_compiler.readers.iptables.chains import Chains
 from ppl_compiler.readers.iptables.command import Command, command_parser
 from ppl_compiler.readers.iptables.dumps import Line, saved_lines
@@ -27,8 +27,7 @@ MAX_EXPANSION = 100_000
 def read(source: Source, context: Context) -> RuleSet:
     problems: list[Problem] = []
     remarks: list[Unchecked] = []
-    if "\xa0" in source.text:  # as pasted from a web page
-        source = Source(source.path, source.text.replace("\xa0", " "), source.first_line)
+    source = with_plain_spaces(source)
     refuse_long_lines(source)
     families: dict[int, Chains] = {}
     lines, whole = _lines(source, problems, remarks, families)

@@ -127,7 +127,7 @@ class Key(NamedTuple):
         return all_of(outside, *map(negate, unknown))
 
     def guess(self, node: Node) -> Formula:
-        word = show(node).strip('"')
+        word = show(node).replace('"', "")
         match self.text:
             case "pkttype":
                 return matches.packet_type(word)

@@ -5,6 +5,7 @@ import re
 from ppl_compiler.model.source import BadInput, Problem, Source, Span
 from ppl_compiler.model.topology import Topology
 from ppl_compiler.readers import jsontext
+from ppl_compiler.readers.filters import with_plain_spaces
 from ppl_compiler.readers.topologies import controllers, graphs, mininet
 from ppl_compiler.readers.topologies.builder import Builder
 
@@ -15,15 +16,14 @@ def read_topology(*sources: Source, may_be_empty: bool = False) -> Topology:
     """One topology from files that may each hold a part of it, such as links and hosts. Raises `BadInput`."""
     builder = Builder()
     for source in sources:
-        _read(source, builder)
+        _read(with_plain_spaces(source), builder)
     if not builder.topology.nodes and not may_be_empty:
         raise BadInput(Problem(Span(sources[0], 1), "this topology has no nodes", _FORMATS))
     return builder.topology
 
 
 def _read(source: Source, builder: Builder) -> None:
-    text = source.text.replace("\xa0", " ")  # as pasted from a web page
-    source = Source(source.path, text, source.first_line) if text != source.text else source
+    text = source.text
     if re.search(r"<(?:\w+:)?graphml\b", text):
         graphs.read_graphml(source, builder)
     elif re.search(r"(?m)^[ \t]*+graph\s*+\[", text):
