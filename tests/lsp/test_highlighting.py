@@ -36,3 +36,15 @@ def test_vim_colours_a_policy(tmp_path):
     subprocess.run(["vim", "-Nes", "-u", "NONE", "-i", "NONE", *arguments], cwd=tmp_path, timeout=20, check=True)
     groups = [group.removeprefix("ppl") for group in (tmp_path / "groups").read_text().splitlines()]
     assert groups == ["Keyword", "", "String", "Field", "Operator", "Number", "Action", "Comment"]
+
+
+@pytest.mark.skipif(not shutil.which("vim"), reason="Vim is not installed")
+def test_neovim_starts_the_server_for_each_documented_file(tmp_path):
+    row = re.search(r"(?m)^\| `ppl-compile.files` .*", (EDITORS.parent / "docs/editors.md").read_text())[0]
+    names = ["a.ppl", *(name.replace("*", "a") for name in re.findall(r"`(.*?)`", row)[1:])]
+    report = f"for name in {names} | execute 'edit' name | call writefile([&filetype], 'types', 'a') | endfor"
+    commands = [f"set runtimepath^={EDITORS / 'vim'}", "filetype on", report, "quit"]
+    arguments = [word for command in commands for word in ("-c", command)]
+    subprocess.run(["vim", "-Nes", "-u", "NONE", "-i", "NONE", *arguments], cwd=tmp_path, timeout=20, check=True)
+    served = re.search(r"filetypes = {(.*)}", (EDITORS / "vim/lsp/ppl_compile.lua").read_text())[1]
+    assert set((tmp_path / "types").read_text().splitlines()) == set(re.findall(r"\w+", served))

@@ -8,7 +8,8 @@ from ppl_compiler.lsp.notes import Note
 from ppl_compiler.lsp.regions import Cursor, Region
 from ppl_compiler.lsp.worker import Worker, WorkerFailed
 
-DEBOUNCE = 0.03
+DEBOUNCE = 0.005
+"""Enough for the messages that an editor sends at once."""
 OUTDATED_AFTER = 1.0
 """Old notes stay on show this long after an edit, so that they do not flicker while a quick check runs."""
 _HARD_LIMIT = 600

@@ -1,5 +1,5 @@
 return {
   cmd = { "ppl-compile", "lsp" },
-  filetypes = { "ppl", "iptables", "nftables" },
+  filetypes = { "ppl", "iptables", "nftables", "openflow", "iproute" },
   root_markers = { "ppl.toml", "pyproject.toml", ".git" },
 }
