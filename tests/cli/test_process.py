@@ -139,6 +139,11 @@ def test_bad_input_exits_with_2_whatever_became_of_the_streams(command, line):
     assert (done.returncode, done.stdout) == (2, "") and "fault" not in done.stderr
 
 
+def test_a_small_file_needs_little_memory(write, command):
+    write("r.txt", SHADOWED)
+    assert "shadowed-rule" in call("sh", "-c", 'ulimit -d 200000; "$0" r.txt', command).stdout
+
+
 def test_colour_and_progress_are_for_terminals(write):
     write("r.txt", CLEAN)
     slow = with_rule_check("time.sleep(1.5)")

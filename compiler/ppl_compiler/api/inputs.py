@@ -44,7 +44,7 @@ def make_settings(
     if select is not None and not codes:
         raise BadInput(Problem(None, "no code is selected, so nothing would be checked", "name one, such as loop"))
     moment = None if at is None else _moment(at)
-    cores = jobs or os.cpu_count() or 1
+    cores = jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
     return Settings(codes - _codes(ignore), engine, max_conflicts, Deadline(timeout), moment, cores)
 
 

@@ -36,13 +36,17 @@ def read_bytes(path: str | os.PathLike[str], named_at: Span | None = None) -> by
         if (overlay := _overlay.get()) and (real := os.path.realpath(STDIN if piped else path)) in overlay:
             return overlay[real]
         with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            # Asking for the limit at once would reserve that much memory. A pipe has no size.
+            size, total, pieces = os.fstat(file.fileno()).st_size, 0, []
+            while max(size, total) <= MAX_FILE_BYTES and (piece := file.read(max(size - total, 2**16))):
+                pieces.append(piece)
+                total += len(piece)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise BadInput(Problem(named_at, f"cannot read {path}: {cause}", "check the path")) from None
-    if len(data) > MAX_FILE_BYTES:
+    if max(size, total) > MAX_FILE_BYTES:
         raise BadInput(Problem(named_at, f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB", "split it"))
-    return data
+    return b"".join(pieces)
 
 
 class Source:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from ppl_compiler.model.source import BadInput, Problem, Source, Span, did_you_mean
@@ -17,8 +18,10 @@ FIREWALL_FORMATS = ("iptables", "nftables", "cisco", "juniper", "aws", "floodlig
 FLOW_FORMATS = ("openflow", "controllers")
 ROUTE_FORMATS = ("routes",)
 FORMATS = ("ppl", "verefoo", *FIREWALL_FORMATS, *FLOW_FORMATS, *ROUTE_FORMATS)
-_HEAD = 4096  # most files show their format at once
-SEARCHED = 64 * 2**20  # but a router's filters may follow megabytes of prefix lists
+SEARCHED = 2**26
+_LONGEST_MATCH = 2**12
+_WINDOWS = 0, 2**12, 2**15, 2**18, 2**20, 2**22, SEARCHED
+"""Most files show their format at once, but a router's filters may follow megabytes of prefix lists."""
 
 
 class Context(NamedTuple):
@@ -40,12 +43,13 @@ def detect(source: Source, among: Iterable[str] = FORMATS) -> str | None:
     `^`: the first line is given one too.
     """
     signatures = {name: import_module(f"{__name__}.{name}").SIGNATURE for name in among}
-    for end in (_HEAD, 16 * _HEAD, SEARCHED):
+    for searched, end in pairwise(_WINDOWS):
         text = "\n" + source.text[:end]
+        start = text.rfind("\n", 0, max(searched - _LONGEST_MATCH, 1))
         found = {
             name: match.start()
             for name, signature in signatures.items()
-            if (match := re.compile(signature, re.MULTILINE | re.IGNORECASE).search(text))
+            if (match := re.compile(signature, re.MULTILINE | re.IGNORECASE).search(text, start))
         }
         if found or end >= len(source.text) or "\0" in text:
             break
