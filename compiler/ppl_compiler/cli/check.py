@@ -29,8 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help="a file, a folder, or - for standard input")
     add_report_options(parser)
     add_finding_options(parser)
-    add_options(parser, "jobs")
-    parser.add_argument("--cluster", metavar="URL", help="run on Apache Spark: local[N] or spark://HOST:PORT")
+    add_options(parser, "jobs", "cluster")
     parser.add_argument("--write-baseline", metavar="FILE", help="record today's findings as known")
     parser.add_argument(
         "--changed", action="store_true", help="check what includes or binds the files too, and pass over foreign ones"
@@ -40,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def add_finding_options(parser: ArgumentParser) -> None:
     """The options that `explain` shares. Those that are not given stay None, for the settings to fill."""
-    parser.add_argument("--select", action="append", metavar="CODE,...", help="run only these checks")
+    add_options(parser, "select")
     parser.add_argument(
         "--ignore", action="append", metavar="CODE,...", help="skip these checks; a policy named may stay unchecked"
     )

@@ -78,7 +78,7 @@ def parse(argv: Sequence[str]) -> tuple[ModuleType, Namespace]:
 
 def _command(name: str) -> tuple[ModuleType, ArgumentParser]:
     command = import_module(f"{__package__}.{name}")
-    examples = getattr(command, "EXAMPLES", "").strip().removeprefix("examples:").strip().splitlines()
+    examples = getattr(command, "EXAMPLES", "").strip().splitlines()
     parser = _Parser(
         prog=f"{PROGRAM} {name}",
         description=command.__doc__,

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ppl_compiler.api.diff import diff
-from ppl_compiler.cli.options import add_options
+from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import show, show_json, style
 from ppl_compiler.reports.diff import diff_json, diff_text
 
@@ -18,22 +18,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD")
     parser.add_argument("new", metavar="NEW")
     parser.add_argument("--chain", metavar="NAME", help="compare only this built-in chain, access list or flow table")
-    parser.add_argument("--fail-on", choices=("looser", "tighter"), help="fail only on changes in this direction")
+    parser.add_argument(
+        "--fail-on", type=str.lower, choices=("looser", "tighter"), help="fail only on changes in this direction"
+    )
     parser.add_argument("--expect", metavar="PREDICATE", help="fail only on changes outside this traffic")
     add_options(parser, "format", "engine", "timeout", "ipset", "input-format")
 
 
 def run(args: Namespace) -> int:
-    difference = diff(
-        args.old,
-        args.new,
-        chain=args.chain,
-        expect=args.expect,
-        input_format=args.input_format,
-        ipsets=args.ipsets,
-        engine=args.engine,
-        timeout=args.timeout,
-    )
+    difference = diff(args.old, args.new, **keywords_of(diff, args))
     if args.format == "json":
         show_json(diff_json(difference))
     else:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ppl_compiler.api.emit import SUFFIXES, emit, index_json
-from ppl_compiler.cli.options import add_options
+from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import show, show_json
 from ppl_compiler.reports.style import counted, printable
 
@@ -12,20 +12,17 @@ ppl-compile emit policies.ppl --as smtlib --out questions
 ppl-compile emit network.ppl --as horn --select loop --out loops
 """
 WRITES_A_FOLDER = True
-_PASSED_ON = ("select", "ignore", "timeout", "at", "input_format", "ipsets")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("--as", dest="notation", choices=SUFFIXES, type=str.lower, required=True, help="the notation")
     parser.add_argument("--out", metavar="FOLDER", required=True, help="a new or empty folder")
-    parser.add_argument("--select", action="append", metavar="CODE,...", help="only the questions of these checks")
-    parser.add_argument("--ignore", action="append", default=[], metavar="CODE,...", help="not those of these checks")
-    add_options(parser, "format", "timeout", "at", "ipset", "input-format")
+    add_options(parser, "select", "ignore", "format", "timeout", "at", "ipset", "input-format")
 
 
 def run(args: Namespace) -> int:
-    index = emit(args.file, args.notation, args.out, **{name: getattr(args, name) for name in _PASSED_ON})
+    index = emit(args.file, args.notation, args.out, **keywords_of(emit, args))
     if args.format == "json":
         show_json(index_json(index))
         return 0

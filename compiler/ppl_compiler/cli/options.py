@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from typing import Any, get_args
 
 from ppl_compiler.model.report import SEVERITY_ORDER
@@ -32,6 +33,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "at": {"metavar": '"DAY TIME"', "help": 'when the tables hold, such as "Mon 08:00"'},
     "jobs": {"type": count, "default": 1, "metavar": "N", "help": "processes to use; 0 is one a core (default: 1)"},
     "fail-on": {"choices": SEVERITY_ORDER, "default": "error", "help": "the least that exits 1 (default: error)"},
+    "select": {"action": "append", "metavar": "CODE,...", "help": "only these checks"},
+    "ignore": {"action": "append", "default": [], "metavar": "CODE,...", "help": "not these checks"},
+    "cluster": {"metavar": "URL", "help": "run on Apache Spark: local[N] or spark://HOST:PORT"},
     "ipset": {
         "dest": "ipsets",
         "action": "append",
@@ -56,6 +60,14 @@ def add_report_options(parser: ArgumentParser) -> None:
     """What `output.show_report` reads."""
     _add(parser, "format", _OPTIONS["format"] | {"choices": REPORT_FORMATS})
     add_options(parser, "fail-on")
+
+
+def keywords_of(function: Callable[..., object], args: Namespace) -> dict[str, Any]:
+    """The arguments that are named like the keyword-only parameters of a public function."""
+    from inspect import signature
+
+    names = (name for name, each in signature(function).parameters.items() if each.kind == each.KEYWORD_ONLY)
+    return {name: getattr(args, name) for name in names if name in args}
 
 
 def _add(parser: ArgumentParser, name: str, option: dict[str, Any]) -> None:

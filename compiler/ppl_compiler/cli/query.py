@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ppl_compiler.api.query import query
-from ppl_compiler.cli.options import add_options
+from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import show, show_json, style
 from ppl_compiler.model.answers import Flows, Verdict
 from ppl_compiler.reports.query import answer_json, answer_text
@@ -13,10 +13,6 @@ ppl-compile query network.ppl --from office --to db --traffic "protocol == tcp"
 ppl-compile query network.ppl --all-pairs
 ppl-compile query network.ppl --ctl "at(A) && dst_ip == 10.0.2.12 -> AF at(B)"
 """
-_PASSED_ON = (
-    "start", "end", "traffic", "via", "avoid", "flows", "all_pairs", "ctl", "engine", "timeout", "at", "jobs",
-    "cluster", "input_format", "ipsets",
-)  # fmt: skip
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,17 +22,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--traffic", metavar="PREDICATE", help="only these packets, as sent")
     parser.add_argument("--via", action="append", default=[], metavar="NODE", help="only paths through it, in order")
     parser.add_argument("--avoid", action="append", default=[], metavar="NODE", help="no paths through it")
-    parser.add_argument("--flows", choices=("maximal", "atomic"), default="maximal", help="(default: maximal)")
+    parser.add_argument(
+        "--flows", type=str.lower, choices=("maximal", "atomic"), default="maximal", help="(default: maximal)"
+    )
     parser.add_argument("--all-pairs", action="store_true", help="who reaches whom, among hosts and edge ports")
     parser.add_argument("--ctl", metavar="FORMULA", help="whether it holds for every packet wherever packets enter")
-    add_options(parser, "format", "engine", "timeout", "at", "jobs", "ipset", "input-format")
-    parser.add_argument(
-        "--cluster", metavar="URL", help="run --all-pairs on Apache Spark: local[N] or spark://HOST:PORT"
-    )
+    add_options(parser, "format", "engine", "timeout", "at", "jobs", "cluster", "ipset", "input-format")
 
 
 def run(args: Namespace) -> int:
-    answer = query(args.file, **{name: getattr(args, name) for name in _PASSED_ON})
+    answer = query(args.file, **keywords_of(query, args))
     if args.format == "json":
         show_json(answer_json(answer))
     else:

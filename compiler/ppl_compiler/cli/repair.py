@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from ppl_compiler.api.repair import apply_repair, find_repair
 from ppl_compiler.cli import watchdog
-from ppl_compiler.cli.options import add_options
+from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import is_terminal, show, show_json, style
 from ppl_compiler.model.source import BadInput, Problem
 from ppl_compiler.reports.repair import patch_text, repair_json, repair_notes
@@ -26,29 +26,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--move",
         action="append",
         default=[],
-        metavar="ID,…",
+        metavar="ID,...",
         help="move these shadowed rules, or all, instead of deleting",
     )
-    parser.add_argument("--select", action="append", metavar="CODE,…", help="repair only these findings")
-    parser.add_argument("--ignore", action="append", default=[], metavar="CODE,…", help="leave these findings")
-    add_options(parser, "format", "engine", "timeout", "at", "ipset", "input-format")
+    add_options(parser, "select", "ignore", "format", "engine", "timeout", "at", "ipset", "input-format")
 
 
 def run(args: Namespace) -> int:
     if args.write and args.file == "-":
         raise BadInput(Problem(None, "--write needs a file, not standard input", "save the input to a file first"))
-    repair = find_repair(
-        args.file,
-        unsafe=args.unsafe or not args.write,
-        move=args.move,
-        select=args.select,
-        ignore=args.ignore,
-        engine=args.engine,
-        timeout=args.timeout,
-        at=args.at,
-        input_format=args.input_format,
-        ipsets=args.ipsets,
-    )
+    repair = find_repair(args.file, **keywords_of(find_repair, args) | {"unsafe": args.unsafe or not args.write})
     watchdog.stop()
     if args.write:
         apply_repair(repair)

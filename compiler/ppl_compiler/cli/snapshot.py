@@ -49,7 +49,7 @@ def run(args: Namespace) -> int:
     if args.format == "json":
         show_json(saved._asdict())
     else:
-        switches = f"{saved.switches:,} switch{'es' * (saved.switches != 1)}"
+        switches = counted(saved.switches, "switch", "switches")
         summary = f"Wrote {saved.network}: {switches}, {counted(saved.links, 'link')}, {counted(saved.hosts, 'host')}."
         show("\n".join(map(printable, [summary, *saved.notes])))
     return 0

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from typing import get_args
 
 from ppl_compiler.api.synth import synth
-from ppl_compiler.cli.options import add_options
+from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import show, show_json, style
 from ppl_compiler.reports.synth import synthesis_json, synthesis_text
 from ppl_compiler.synthesis.result import Target
@@ -26,8 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    options = {name: getattr(args, name) for name in ("force", "at", "timeout", "input_format")}
-    result = synth(args.file, args.target, args.out, **options)
+    result = synth(args.file, args.target, args.out, **keywords_of(synth, args))
     if args.format == "json":
         show_json(synthesis_json(result))
     else:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ppl_compiler.api.inputs import load
 from ppl_compiler.api.trace import PacketTracer, trace
-from ppl_compiler.cli.options import add_options
+from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import show, style
 from ppl_compiler.model.source import BadInput, BadValue, Source, Span, problem_at
 from ppl_compiler.model.trace import Traced
@@ -33,8 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     if args.packets is None:
-        options = {"input_format": args.input_format, "ipsets": args.ipsets, "timeout": args.timeout}
-        results = [trace(args.file, args.packet, start=args.start, chain=args.chain, **options)]
+        results = [trace(args.file, args.packet, **keywords_of(trace, args))]
     else:
         results = list(_trace_lines(args))
     if args.format == "text" and args.packets is None:
