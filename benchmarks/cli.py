@@ -1,6 +1,7 @@
 """Start-up, many files, and each output format on many findings."""
 
 import json
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -41,6 +42,18 @@ def _many_findings(*options: str) -> Callable[[Path], list[str]]:
     return prepare
 
 
+def _against_baseline(folder: Path) -> list[str]:
+    subprocess.run(
+        _many_findings("--write-baseline", "known.json")(folder), cwd=folder, check=True, capture_output=True
+    )
+    return [PPL_COMPILE, "rules.txt", "--baseline", "known.json"]
+
+
+def _junk(folder: Path) -> list[str]:
+    (folder / "notes.txt").write_text("the quick brown fox jumps over the lazy dog again and again\n" * 83_000)
+    return ["sh", "-c", '! "$0" notes.txt 2>&1', PPL_COMPILE]
+
+
 def _finds(count: int) -> Callable[[str], bool]:
     return lambda output: len(json.loads(output)["findings"]) == count
 
@@ -64,4 +77,6 @@ CASES = [
         _many_findings("--write-baseline", "known.json"),
         lambda output: "5,000 in the baseline" in output,
     ),
+    Case("5,000 findings against that baseline", None, _against_baseline, lambda output: "No findings" in output),
+    Case("Refusing 5 MB of prose", None, _junk, lambda output: "cannot tell the format" in output),
 ]
