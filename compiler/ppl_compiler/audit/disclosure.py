@@ -19,10 +19,11 @@ from ppl_compiler.encodings.reach import Move, Reach
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.document import Document
 from ppl_compiler.model.network import shown_port
+from ppl_compiler.model.routes import addressed
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.topology import Place
 from ppl_solvers.formula import Formula, Var
-from ppl_solvers.ranges import Ranges, intersect, merge
+from ppl_solvers.ranges import Ranges, merge
 from ppl_solvers.sets import Set
 from ppl_solvers.terms import UNCHANGED, Rewrite
 
@@ -170,7 +171,7 @@ class _Disclosure:
             met = self.graph.union([self.answered, *(self.present[place] for place in places)])
             shown = self._addresses(name, met, sides)
             record["addresses"] = [text for var, ranges in shown.items() for text in ranges_text(var, ranges)]
-            record["whole"] = shown == self._addresses(name, self.sets.everything, sides)
+            record["whole"] = not sides or sorted(shown.values()) == sorted(network.addresses[name].values())
         return record
 
     def _addresses(self, host: str, packets: Set, sides: list[str]) -> dict[Var, Ranges]:
@@ -178,9 +179,10 @@ class _Disclosure:
         found = {}
         for version, owned in sorted(self.network.addresses[host].items()):
             family = f.FAMILIES[version]
-            some = packets & self.sets.of(family.test)
-            carried = merge(part for side in sides for part in self.sets.values(some, getattr(family, side)))
-            found[family.dst] = intersect(owned, carried)
+            carrying = ((packets & self.sets.of(addressed({version: owned}, side)), side) for side in sides)
+            found[family.dst] = merge(
+                r for some, side in carrying for r in self.sets.values(some, getattr(family, side))
+            )
         return found
 
     def _link(self, index: int) -> Record:

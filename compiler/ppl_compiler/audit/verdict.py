@@ -58,15 +58,20 @@ def _with_devices(origin: Document, own: frozenset[str], reply: Reply) -> Docume
 
 
 def _any_inside(origin: Document, network: Joined) -> Document:
-    """The other domain as if all of its named nodes were linked, so that a conflict holds whatever it hides."""
+    """The other domain as if all of its named nodes were linked, so that a conflict holds whatever it hides.
+
+    No route passes through a host, so two at which no demand begins need no link.
+    """
     topology = network.topology
     linked = {end.node for link in origin.topology.links for end in (link.a, link.b)}
     named = [*origin.topology.nodes, *(far.node for _, far in network.borders())]
     inside = [name for name in dict.fromkeys(named) if name not in network.own and name not in network.hosts & linked]
+    demanded = [pattern.items[0] for policy in origin.policies if policy.demands for pattern in policy.patterns]
+    sinks = network.hosts.difference(*(first.names if first else network.hosts for first in demanded))
     links = [
         Link(Place(one), Place(other), topology.nodes[one].span)
         for one, other in combinations(inside, 2)
-        if other not in network.neighbours[one]
+        if not (one in sinks and other in sinks) and other not in network.neighbours[one]
     ]
     return replace(network.document, topology=Topology(topology.nodes, topology.links + links))
 
