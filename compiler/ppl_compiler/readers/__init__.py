@@ -44,7 +44,7 @@ def detect(source: Source, among: Iterable[str] = FORMATS) -> str | None:
     """
     signatures = {name: import_module(f"{__name__}.{name}").SIGNATURE for name in among}
     for searched, end in pairwise(_WINDOWS):
-        text = "\n" + source.text[:end]
+        text = "\n" + source.text[:end].replace("\xa0", " ")  # as pasted from a web page
         start = text.rfind("\n", 0, max(searched - _LONGEST_MATCH, 1))
         found = {
             name: match.start()
