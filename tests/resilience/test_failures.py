@@ -124,6 +124,7 @@ def test_every_format(format, capsys):
     [
         (RING, {}, "either --failures or --attack"),
         (RING, {"failures": 1, "attack": "degree"}, "either --failures or --attack"),
+        (RING, {"failures": 1, "select": ["slice-leak"]}, "nothing would be checked"),
         (RING, {"failures": 0}, "1 or more"),
         (RING, {"failures": 1, "seed": 0}, "--seed has no meaning"),
         (RING, {"failures": 1, "of": "ports"}, "not a value of --of"),

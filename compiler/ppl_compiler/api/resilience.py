@@ -48,6 +48,7 @@ def check_resilience(path: StrPath, **options: Any) -> Report | Curve:
     return (_failures if mode == "failures" else _attack)(path, **given)
 
 
+_CODES = ("fragile-policy", "policy-violation", "bypass", "loop")
 _OF_FAILURES = ("select", "ignore", "at")
 _OF_ATTACKS = ("recalculate", "reverse", "seed", "coupled", "coupling", "cascade", "plot")
 
@@ -71,6 +72,10 @@ def _failures(
     if failures < 1:
         _refuse("--failures must be 1 or more", "`ppl-compile check` looks at the network with nothing down")
     settings = make_settings(select=select, ignore=ignore, engine=engine, timeout=timeout, at=at)
+    if not settings.wants(*_CODES):
+        _refuse(
+            "none of the chosen checks is about failures, so nothing would be checked", f"they are {', '.join(_CODES)}"
+        )
     source = Source.read(os.fspath(path))
     document = _document(source)
     if document is None:

@@ -2,9 +2,8 @@
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from typing import Any
 
-from ppl_compiler.cli.options import add_options, add_report_options, seconds
+from ppl_compiler.cli.options import add_options, add_report_options, keywords_of, seconds
 from ppl_compiler.cli.output import show, show_json, show_report
 from ppl_compiler.reports.style import counted, printable
 
@@ -40,9 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     request.add_argument("--expires-in", type=seconds, default=86400, metavar="SECONDS", help="(default: a day)")
     respond = step("respond", "answer a request", "request network", "key trust agreed out")
     verify = step("verify", "check the policies against a reply", "reply policies", "request trust")
-    verify.add_argument("--select", action="append", metavar="CODE,...", help="run only these checks")
-    verify.add_argument("--ignore", action="append", default=[], metavar="CODE,...", help="as for check")
-    add_options(verify, "engine", "at")
+    add_options(verify, "select", "ignore", "engine", "at")
     for sub in request, verify:
         sub.add_argument("--own", action="append", default=[], metavar="NODE,...", help="own nodes that have no table")
     for sub in request, respond, verify:
@@ -67,9 +64,6 @@ def _address(text: str) -> tuple[str, int]:
 def run(args: Namespace) -> int:
     from ppl_compiler.api import audit
 
-    def options(names: str) -> dict[str, Any]:
-        return {name: getattr(args, name) for name in names.split()}
-
     def tell(text: str, **answer: object) -> None:
         show_json(answer) if args.format == "json" else show(printable(text))
 
@@ -80,10 +74,10 @@ def run(args: Namespace) -> int:
                 f"Wrote {private}, to keep secret, and {public}, to give to the other domain.", key=private, pub=public
             )
         case "request":
-            audit.audit_request(args.policies, **options("key out own expires_in timeout"))
+            audit.audit_request(args.policies, **keywords_of(audit.audit_request, args))
             tell(f"Wrote {args.out}.", out=args.out)
         case "respond":
-            shown = audit.audit_respond(args.request, args.network, **options("key trust agreed out timeout"))
+            shown = audit.audit_respond(args.request, args.network, **keywords_of(audit.audit_respond, args))
             counts = counted(len(shown.devices), "node"), counted(shown.links, "link"), f"{shown.entries:,}"
             text = "Wrote {}: {}, {}, entries: {}.".format(args.out, *counts)
             rest = "" if shown.whole else " The request also asks about traffic that is not agreed, which is left out."
@@ -93,12 +87,12 @@ def run(args: Namespace) -> int:
             tell(f"Wrote {args.out}.", out=args.out)
         case "serve":
             host, port = args.listen
-            given = options("key trust agreed")
+            given = keywords_of(audit.audit_serve, args)
             with audit.audit_serve(args.network, host=host, port=port, timeout=args.seconds, **given) as server:
                 tell(f"Listening on {server.url}", url=server.url)
                 sys.stdout.flush()
                 server.serve_forever()
         case _:
-            given = options("request trust own select ignore engine timeout at")
+            given = keywords_of(audit.audit_verify, args)
             return show_report(audit.audit_verify(args.reply, args.policies, **given), args)
     return 0

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from ppl_compiler.api.extras import needs_extra
 from ppl_compiler.api.guard import SECONDS, Guard, Verdict
-from ppl_compiler.cli.options import add_options, seconds
+from ppl_compiler.cli.options import add_options, keywords_of, seconds
 from ppl_compiler.cli.output import show
 from ppl_compiler.model.source import BadInput, Problem
 from ppl_compiler.reports.guard import event_line, existing_text, verdict_line
@@ -32,12 +32,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE")
     add("--updates", metavar="FILE", help="one JSON object a line, each answered on one line; - is standard input")
-    add("--select", action="append", metavar="CODE,...", help="run only these checks")
-    add("--ignore", action="append", default=[], metavar="CODE,...", help="skip these checks")
     limit = f"reject an update that takes longer to decide (default: {SECONDS:g})"
     add("--timeout", dest="seconds", type=seconds, default=SECONDS, metavar="SECONDS", help=limit)
     add("--skip-existing", action="store_true", help="do not look for the faults that the file already has")
-    add_options(parser, "format", "engine", "at", "ipset", "input-format")
+    add_options(parser, "select", "ignore", "format", "engine", "at", "ipset", "input-format")
     add = parser.add_argument_group("the OpenFlow proxy").add_argument
     add("--listen", metavar="ADDR", help="for the switches: PORT on loopback, HOST:PORT or ssl:HOST:PORT")
     add("--controller", metavar="ADDR", help="in the same form")
@@ -55,8 +53,7 @@ def run(args: Namespace) -> int:
     _check_usage(args)
     with ExitStack() as files:
         updates = files.enter_context(_open(args.updates, "rb")) if args.updates else None
-        options = {name: vars(args)[name] for name in ("select", "ignore", "engine", "at", "input_format", "ipsets")}
-        guard = Guard(args.file, timeout=args.seconds, **options)
+        guard = Guard(args.file, timeout=args.seconds, **keywords_of(Guard, args))
         guard.updates.path = "<stdin>" if args.updates == "-" else args.updates
         gc.freeze()  # the model stays, so the collector need not look through it again
         files.callback(gc.unfreeze)

@@ -5,8 +5,8 @@ import os
 import pickle
 import sys
 from contextlib import suppress
-from pathlib import Path
 
+from ppl_compiler.api.calls import GC_THRESHOLDS
 from ppl_compiler.model.source import Source, Span
 
 HEADER = 8
@@ -17,7 +17,7 @@ def serve() -> None:
     buffers: dict[str, str] = {}
     from_disk = Source.read
 
-    def read(path: str | Path, named_at: Span | None = None) -> Source:
+    def read(path: str | os.PathLike[str], named_at: Span | None = None) -> Source:
         text = buffers.get(os.path.realpath(path))
         return from_disk(path, named_at) if text is None else Source(str(path), text.removeprefix("\ufeff"))
 
@@ -43,7 +43,7 @@ def _warm_up() -> None:
 
     run_checks(read(Source("", "define node a, b; define link <a, b>; p m {<a, b>} {*} {*} {permit}")), Settings())
     gc.freeze()
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(*GC_THRESHOLDS)
 
 
 if __name__ == "__main__":
