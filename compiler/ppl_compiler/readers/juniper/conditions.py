@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple, cast
 
@@ -21,6 +21,7 @@ from ppl_solvers.formula import FALSE, Formula, Maybe, Var, all_of, any_of, equa
 from ppl_solvers.ranges import Range, Ranges, complement, intersect, merge
 
 MAX_FLAGS_LENGTH = 200
+_REMEMBERED = 2**14
 _LATER = equals(f.FRAGMENT, f.LATER_FRAGMENT)
 _OFFSET = Var("fragment offset", 13)
 _BOTH = SOURCE, DESTINATION
@@ -73,8 +74,8 @@ class Conditions:
             f.ICMP_TYPE: names.ICMP_TYPES[version], f.ICMP_CODE: names.ICMP_CODES[version],
         }  # fmt: skip
         self._parser = LineParser(ppl_grammars.load("juniper"), self._plan, _LITERAL)
-        self.parse = cache(self._parse)
-        self._test = cache(self._combined)
+        self.parse = lru_cache(_REMEMBERED)(self._parse)
+        self._test = lru_cache(_REMEMBERED)(self._combined)
 
     def match(self, conditions: Iterable[Condition]) -> Formula:
         sets: dict[str | tuple[int, ...], list[Condition]] = {}

@@ -135,7 +135,8 @@ class _Reader:
         rules = self.rules
         readers = {version: Conditions(version, self.prefix_lists, self.aliases[version]) for _, version in self.tables}
         for key, table in self.tables.items():
-            table.rules = [self.term(key, name, body, readers[key[1]]) for name, body in self.terms[key].items()]
+            terms = self.terms[key]  # each is let go once it is a rule, as its words take more room
+            table.rules = [self.term(key, name, terms.pop(name), readers[key[1]]) for name in list(terms)]
         deepest = set(self.chained)
         for _ in range(MAX_NESTING):
             actions = (action for table in deepest for rule in table.rules for action in rule.actions)
