@@ -1,5 +1,7 @@
 import json
+import os
 import random
+from pathlib import Path
 
 import pytest
 
@@ -146,6 +148,32 @@ def test_a_real_bypass_is_new_when_it_grows(write, run, match, code):
     run("p.ppl", "--write-baseline", "known.json")
     write("p.ppl", "\n" + LEAKY.replace("tcp,", f"{match},"))
     assert run("p.ppl", "--baseline", "known.json").code == code
+
+
+def test_writing_a_baseline_for_one_file_keeps_the_others_that_are_left(write, run):
+    for name in "abc":
+        write(f"{name}.txt", SHADOWED)
+    run(".", "--write-baseline", "known.json")
+    write("a.txt", CLEAN)
+    os.remove("c.txt")
+    run("a.txt", "--write-baseline", "known.json")
+    assert [entry["file"] for entry in json.loads(Path("known.json").read_text())["known"]] == ["b.txt"]
+
+
+def test_repair_leaves_what_the_settings_ignore(write, run):
+    write("r.txt", SHADOWED)
+    write("ppl.toml", 'ignore = ["shadowed-rule"]')
+    assert run("repair", "r.txt").out == ""
+    assert "-tcp 10.0.0.0/8" in run("repair", "r.txt", "--isolated").out
+
+
+def test_trace_and_diff_know_the_sets_that_the_settings_name(write, run):
+    write("set.v4", "-A INPUT -m set --match-set banned src -j DROP\n")
+    write("plain.v4", "-A INPUT -s 192.0.2.0/24 -j DROP\n")
+    write("sets", "create banned hash:net\nadd banned 192.0.2.0/24\n")
+    write("ppl.toml", 'ipsets = ["sets"]')
+    assert run("diff", "set.v4", "plain.v4").code == 0
+    assert "dropped" not in run("trace", "set.v4", "--chain", "INPUT", "--packet", "src_ip=10.0.0.1").out
 
 
 def test_stored_formulas_read_back():

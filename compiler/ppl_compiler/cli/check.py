@@ -4,13 +4,12 @@ Exits with 0 for nothing at or above --fail-on, 1 for findings, 2 for bad input,
 """
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from ppl_compiler.api.check import check
-from ppl_compiler.api.config import find_config, read_config
 from ppl_compiler.cli.options import add_options, add_report_options, count
 from ppl_compiler.cli.output import show_report
 from ppl_compiler.cli.progress import progress_bar
+from ppl_compiler.cli.settings import add_settings_options, with_settings
 
 EXAMPLES = """
 ppl-compile policies.ppl
@@ -46,21 +45,13 @@ def add_finding_options(parser: ArgumentParser) -> None:
     parser.add_argument("--max-conflicts", type=count, metavar="N", help="stop after N; 0 is all (default: 1000)")
     add_options(parser, "engine", "timeout", "at", "ipset", "input-format")
     parser.add_argument("--baseline", metavar="FILE", help="report only findings that this file does not record")
-    parser.add_argument("--config", metavar="FILE", help="the settings (default: the nearest ppl.toml)")
-    parser.add_argument("--isolated", action="store_true", help="read no settings")
-    parser.set_defaults(engine=None, ipsets=None)
+    add_settings_options(parser)
+    parser.set_defaults(engine=None)
 
 
 def complete_arguments(args: Namespace) -> None:
     """Sets `options`, the keyword arguments of `check`, from the settings and then the command line."""
-    path = args.config or (None if args.isolated else find_config(args.files))
-    options: dict[str, Any] = read_config(path) if path else {}
-    given = {
-        name: value for name in (*_SHAPING, "jobs", "cluster", "fail_on") if (value := vars(args).get(name)) is not None
-    }
-    if "ignore" in given:
-        given["ignore"] = [*options.get("ignore", ()), *given["ignore"]]
-    args.options = options | given
+    args.options = with_settings(args, args.files, (*_SHAPING, "jobs", "cluster", "fail_on"))
     args.fail_on = args.options.pop("fail_on", "error")
     args.timeout = args.options.get("timeout")
 

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from ppl_compiler.api.diff import diff
 from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import show, show_json, style
+from ppl_compiler.cli.settings import add_settings_options, fill_from_settings
 from ppl_compiler.reports.diff import diff_json, diff_text
 
 EXAMPLES = """
@@ -23,9 +24,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--expect", metavar="PREDICATE", help="fail only on changes outside this traffic")
     add_options(parser, "format", "engine", "timeout", "ipset", "input-format")
+    add_settings_options(parser)
 
 
 def run(args: Namespace) -> int:
+    fill_from_settings(args, [args.old, args.new], "ipsets")
     difference = diff(args.old, args.new, **keywords_of(diff, args))
     if args.format == "json":
         show_json(diff_json(difference))

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from ppl_compiler.api.query import query
 from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import show, show_json, style
+from ppl_compiler.cli.settings import add_settings_options, fill_from_settings
 from ppl_compiler.model.answers import Flows, Verdict
 from ppl_compiler.reports.query import answer_json, answer_text
 
@@ -28,9 +29,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--all-pairs", action="store_true", help="who reaches whom, among hosts and edge ports")
     parser.add_argument("--ctl", metavar="FORMULA", help="whether it holds for every packet wherever packets enter")
     add_options(parser, "format", "engine", "timeout", "at", "jobs", "cluster", "ipset", "input-format")
+    add_settings_options(parser)
 
 
 def run(args: Namespace) -> int:
+    fill_from_settings(args, [args.file], "ipsets", "at")
     answer = query(args.file, **keywords_of(query, args))
     if args.format == "json":
         show_json(answer_json(answer))

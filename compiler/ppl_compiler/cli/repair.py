@@ -7,6 +7,7 @@ from ppl_compiler.api.repair import apply_repair, find_repair
 from ppl_compiler.cli import watchdog
 from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import is_terminal, show, show_json, style
+from ppl_compiler.cli.settings import add_settings_options, fill_from_settings
 from ppl_compiler.model.source import BadInput, Problem
 from ppl_compiler.reports.repair import patch_text, repair_json, repair_notes
 
@@ -30,9 +31,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="move these shadowed rules, or all, instead of deleting",
     )
     add_options(parser, "select", "ignore", "format", "engine", "timeout", "at", "ipset", "input-format")
+    add_settings_options(parser)
 
 
 def run(args: Namespace) -> int:
+    fill_from_settings(args, [args.file], "select", "ignore", "ipsets", "at")
     if args.write and args.file == "-":
         raise BadInput(Problem(None, "--write needs a file, not standard input", "save the input to a file first"))
     repair = find_repair(args.file, **keywords_of(find_repair, args) | {"unsafe": args.unsafe or not args.write})

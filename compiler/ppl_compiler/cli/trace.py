@@ -8,6 +8,7 @@ from ppl_compiler.api.inputs import load
 from ppl_compiler.api.trace import PacketTracer, trace
 from ppl_compiler.cli.options import add_options, keywords_of
 from ppl_compiler.cli.output import show, style
+from ppl_compiler.cli.settings import add_settings_options, fill_from_settings
 from ppl_compiler.model.source import BadInput, BadValue, Source, Span, problem_at
 from ppl_compiler.model.trace import Traced
 from ppl_compiler.readers.lines import content_lines
@@ -29,9 +30,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--from", dest="start", metavar="PLACE", help="a host, a router, or node:port")
     parser.add_argument("--chain", metavar="NAME", help="for a firewall by itself: the chain or access list")
     add_options(parser, "format", "timeout", "ipset", "input-format")
+    add_settings_options(parser)
 
 
 def run(args: Namespace) -> int:
+    fill_from_settings(args, [args.file], "ipsets")
     if args.packets is None:
         results = [trace(args.file, args.packet, **keywords_of(trace, args))]
     else:

@@ -4,14 +4,15 @@ The work runs in a child process, where both raise an exception. That keeps what
 files. The parent ends a child that takes no notice.
 """
 
-import json
 import os
 import signal
 import sys
 from contextlib import ExitStack
+from importlib import import_module
 from typing import NoReturn
 
 from ppl_compiler.api.calls import LONGEST_SECONDS, TimeIsUp, interrupted_after
+from ppl_compiler.model.report import FileReport, Report
 from ppl_compiler.reports.style import printable
 
 KILL_AFTER = 2.0
@@ -41,9 +42,9 @@ def stop() -> None:
 
 def show_undecided(reason: str, format: str) -> None:
     """For a limit that left no answer at all."""
-    if format == "json":
-        empty = {"version": 1, "complete": False, "findings": [], "unchecked": [], "limits": [reason]}
-        print(json.dumps(empty), flush=True)
+    if format in ("json", "sarif", "github", "junit"):  # a program waits for these
+        report = Report((FileReport("", limits=(reason,)),))
+        print(import_module(f"ppl_compiler.reports.{format}").render(report).rstrip("\n"), flush=True)
     print(f"undecided: {printable(reason)}", file=sys.stderr, flush=True)
 
 

@@ -70,12 +70,14 @@ class Known:
     """What a baseline holds for one file."""
 
     def __init__(self) -> None:
+        self.entries: list[dict[str, Any]] = []
         self._counts = Counter[Key]()  # a copy of a known fault is a new one
         self._codes: set[str] = set()
         self._traffic: dict[tuple[Key, str, str], list[Formula]] = {}
 
     def add(self, entry: dict[str, Any]) -> None:
         key = Key(entry["code"], tuple(entry["subjects"]))
+        self.entries.append(entry)
         self._counts[key] += 1
         self._codes.add(key.code)
         for extent in entry.get("extents", ()):
@@ -113,8 +115,21 @@ class Known:
 def baseline_text(path: str, reports: Sequence[FileReport]) -> str:
     """One finding a line, in an order that moved lines do not change, so that the file diffs and merges well."""
     files = ((_relative(report.path, path), report) for report in reports)
-    entries = sorted(json.dumps(_entry(file, report, finding)) for file, report in files for finding in report.findings)
-    return f'{{"version": {VERSION}, "known": [\n' + ",\n".join(entries) + "\n]}\n"
+    entries = [_entry(file, report, finding) for file, report in files for finding in report.findings]
+    lines = sorted(map(json.dumps, (*entries, *_of_other_files(path, reports))))
+    return f'{{"version": {VERSION}, "known": [\n' + ",\n".join(lines) + "\n]}\n"
+
+
+def _of_other_files(path: str, reports: Sequence[FileReport]) -> list[dict[str, Any]]:
+    """What the old baseline holds for files that are still there, but that this run did not read."""
+    folder = os.path.dirname(os.path.realpath(path))
+    read = {_relative(file, path) for report in reports for file in (report.path, *report.sources)}
+    try:
+        old = Baseline.read(path) if os.path.isfile(path) else Baseline(path, {})
+    except BadInput:
+        return []
+    kept = (file for file in old.files.keys() - read if os.path.isfile(os.path.join(folder, str(file))))
+    return [entry for file in kept for entry in old.files[file].entries]
 
 
 def _entry(file: str, report: FileReport, finding: Finding) -> dict[str, Any]:
