@@ -8,6 +8,7 @@ import ppl_compiler
 from ppl_compiler.api.extras import needs_extra
 from ppl_compiler.api.files import write_atomically
 from ppl_compiler.checks import run as running
+from ppl_compiler.checks.run import NETWORK_CODES, POLICY_CODES, RULE_CODES
 from ppl_compiler.cli.options import REPORT_FORMATS
 from ppl_compiler.model.findings import SEVERITIES
 from ppl_solvers.budget import Undecided
@@ -190,3 +191,7 @@ def test_a_write_keeps_permissions_and_links_and_leaves_no_draft(tmp_path):
     with pytest.raises(ppl_compiler.BadInput, match="cannot write"):
         write_atomically(tmp_path / "no" / "folder", "text")
     assert sorted(tmp_path.iterdir()) == [target, link]
+
+
+def test_every_code_is_in_a_group_or_selecting_it_would_run_nothing():
+    assert {*POLICY_CODES, *RULE_CODES, *NETWORK_CODES, "unused-ignore"} == SEVERITIES.keys()
