@@ -12,6 +12,7 @@ Shape = Callable[[Random, int, Links, int], list[tuple[str, str, str]]]
 """Gives the paths, traffic and actions of about that many policies, none of which conflict."""
 
 PLANTED_PORTS = 50_000
+_WIDTH = 20
 
 
 def mesh(random: Random, nodes: int) -> Links:
@@ -25,9 +26,8 @@ def mesh(random: Random, nodes: int) -> Links:
 
 
 def grid(_: Random, nodes: int) -> Links:
-    width = 20
-    across = [(node, node + 1) for node in range(nodes - 1) if (node + 1) % width]
-    return across + [(node, node + width) for node in range(nodes - width)]
+    across = [(node, node + 1) for node in range(nodes - 1) if (node + 1) % _WIDTH]
+    return across + [(node, node + _WIDTH) for node in range(nodes - _WIDTH)]
 
 
 def pairs(random: Random, nodes: int, action: Callable[[], str], count: int) -> list[tuple[str, str, str]]:
@@ -60,6 +60,24 @@ def waypoints(random: Random, nodes: int, _: Links, count: int) -> list[tuple[st
             for index, (paths, traffic, action) in enumerate(policies)
         }.values()
     )
+
+
+def inner_waypoints(random: Random, nodes: int, _: Links, count: int) -> list[tuple[str, str, str]]:
+    """Two for each demand, off the rim of a grid, so that its legs have to go round each other."""
+    inner = [node for node in range(2 * _WIDTH, nodes - 2 * _WIDTH) if 2 <= node % _WIDTH < _WIDTH - 2]
+    stops = enumerate(random.sample(inner, 4) for _ in range(count))
+    return [(f"<n{a},*,n{d}>", f"dst_port == {n}", f"permit, waypoint(n{b}, n{c})") for n, (a, b, c, d) in stops]
+
+
+def classes(random: Random, nodes: int, _: Links, count: int) -> list[tuple[str, str, str]]:
+    """A few demands for much traffic, and many denials that together would cut the network, but seldom overlap."""
+    ends = (random.sample(range(nodes // 10), 2) for _ in range(20))
+    policies = [(f"<n{a},*,n{b + nodes * 9 // 10}>", f"dst_port < {PLANTED_PORTS}", "permit") for a, b in ends]
+    while len(policies) < count:
+        dst, src = random.randrange(40_000), random.randrange(60_000)
+        traffic = f"dst_port in {dst}..{dst + 2000}, src_port in {src}..{src + 2000}"
+        policies.append((f"n{random.randrange(nodes // 10, nodes * 9 // 10)}", traffic, "deny"))
+    return policies
 
 
 def reservations(random: Random, nodes: int, _: Links, count: int) -> list[tuple[str, str, str]]:
@@ -104,10 +122,11 @@ def case(
     size: tuple[int, int, int],
     shape: Shape = plain,
     wiring: Callable[[Random, int], Links] = mesh,
+    engine: str = "auto",
 ) -> Case:
     def prepare(folder: Path) -> list[str]:
         (folder / "policies.ppl").write_text(document(*size, shape, wiring))
-        return [PPL_COMPILE, "policies.ppl", "--format", "json", "--max-conflicts", "0"]
+        return [PPL_COMPILE, "policies.ppl", "--format", "json", "--max-conflicts", "0", "--engine", engine]
 
     def verify(output: str) -> bool:
         report = json.loads(output)
@@ -123,8 +142,14 @@ CASES = [
     case("the same on a grid", 3, (300, 1000, 100), plain, grid),
     case("the same with traffic that all overlaps", 3, (300, 1000, 100), wildcards),
     case("the same with waypoints", 3, (300, 1000, 100), waypoints),
+    case("the same with waypoints on a grid", 3, (300, 1000, 100), inner_waypoints, grid),
+    case("the same with 600 traffic classes on a grid", 3, (300, 1000, 100), classes, grid),
     case("the same with 300 reservations", 3, (300, 1000, 100), reservations),
     case("the same with 9,900 demands of one zone", None, (300, 1000, 100), zones),
+    case("the same with SAT", None, (300, 1000, 100), engine="sat"),
+    case("the same with Z3", None, (300, 1000, 100), engine="z3"),
+    case("the same with waypoints and SAT", None, (300, 1000, 100), waypoints, engine="sat"),
+    case("the same with waypoints and Z3", None, (300, 1000, 100), waypoints, engine="z3"),
     case("10,000 policies on 3,000 nodes, 1,000 conflicts", 30, (3000, 10_000, 1000)),
     case("two failures for 300 demands on 300 nodes", 5, (300, 600, 0), survivors),
 ]

@@ -21,7 +21,7 @@ def _repairing(name: str, target: float | None, lines: Callable[[], Iterable[str
     return Case(name, target, prepare, verify)
 
 
-def _ring(size: int) -> Iterable[str]:
+def ring(size: int) -> Iterable[str]:
     """Every fifth router sends a prefix to its neighbour, which sends it back."""
     for n in range(size):
         yield f"define link <r{n}:right, r{(n + 1) % size}:left>;"
@@ -35,7 +35,8 @@ def _cases() -> Iterable[Case]:
     for write in rules.table, rules.iptables, rules.nftables, rules.cisco, rules.juniper, rules.flows:
         for name in ("acl1_10k", "fw1_10k") if write is rules.table else ("fw1_10k",):
             yield _repairing(f"Repair, {name} as {write.__name__}", 10, lambda w=write, n=name: w(rules.listed(n)))
-    yield _repairing("Repair, 4 loops among 20 routers", None, lambda: _ring(20))
+    yield _repairing("Repair, 4 loops among 20 routers", None, lambda: ring(20))
+    yield _repairing("Repair, 12 loops among 60 routers", None, lambda: ring(60))
 
 
 CASES = list(_cases())

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from random import Random
 
@@ -88,6 +89,17 @@ def switched_network(nodes: int, policies: int, seed: int = 1) -> str:
     return "\n".join(lines) + "\n"
 
 
+def one_firewall(policies: int, seed: int = 1) -> str:
+    """All traffic passes one place, and the verdicts are random, so few of them can share a rule."""
+    rng, hosts = Random(seed), range(2 * int(policies**0.5))
+    lines = ["define node l, f, r; define link <l, f>; define link <f, r>; define checkpoint f;"]
+    lines += (f"define host c{n} 10.0.{n}.0/24 at l; define host s{n} 10.1.{n}.0/24 at r;" for n in hosts)
+    for number, (a, b, port) in enumerate(rng.sample(list(product(hosts, hosts, (22, 80, 443))), policies)):
+        action = rng.choice(("permit", "deny"))
+        lines.append(f"p{number} ops {{<c{a}, *, s{b}>}} {{protocol == tcp, dst_port == {port}}} {{*}} {{{action}}}")
+    return "\n".join(lines) + "\n"
+
+
 def _case(name: str, target: float | None, kind: str, file: str, text: Callable[[], str], key: str) -> Case:
     def prepare(folder: Path) -> list[str]:
         (folder / file).write_text(text())
@@ -115,4 +127,6 @@ CASES = [
         lambda: switched_network(300, 1000),
         "satisfiable",
     ),
+    _case("synth 40 policies at one firewall", None, "iptables", "in.ppl", lambda: one_firewall(40), "satisfiable"),
+    _case("synth 400 policies at one firewall", None, "iptables", "in.ppl", lambda: one_firewall(400), "satisfiable"),
 ]

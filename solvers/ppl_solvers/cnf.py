@@ -1,6 +1,7 @@
 """Lowers formulas to clauses: one literal per bit, and one per distinct gate (Tseitin)."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 
 from ppl_solvers.formula import And, Formula, In, Masked, Not, Or, Var
 
@@ -24,6 +25,13 @@ class Cnf:
         self._literals: dict[Formula, int] = {}
         self._gates: dict[tuple[int, ...], int] = {}
         emit([_TRUE])
+
+    def continued(self, emit: Callable[[list[int]], object]) -> "Cnf":
+        """A copy that gives its further clauses to `emit`."""
+        other = copy(self)
+        other.emit, other.bits = emit, dict(self.bits)
+        other._literals, other._gates = dict(self._literals), dict(self._gates)
+        return other
 
     def require(self, formula: Formula) -> None:
         for clause in clauses(formula):

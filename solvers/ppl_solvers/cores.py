@@ -93,15 +93,15 @@ def minimal_cores(
             if not core & ~pool:
                 pool ^= 1 << (core & ~chosen).bit_length() - 1
         while isinstance(answer := solve(pool), int):
+            if not problem.can_join(answer) and (fewer := _compatible(problem, chosen, pool)) != pool:
+                pool = fewer
+                continue
             cores.append(core := shrink(answer))
             if problem.can_join(core):
                 yield core
-            else:
-                pool = _compatible(problem, chosen, pool)
             if not core & ~chosen:
                 break
-            if not core & ~pool:
-                pool ^= 1 << (core & ~chosen).bit_length() - 1
+            pool ^= 1 << (core & ~chosen).bit_length() - 1
         else:
             killers = (killer & ~chosen for killer in answer if not killer & ~(chosen | open_))
             for member in members(union(killer & -killer for killer in killers)):

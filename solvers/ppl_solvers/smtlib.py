@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
-from ppl_solvers.formula import TRUE, And, Formula, In, Masked, Not, Or, Var, variables
+from ppl_solvers.formula import TRUE, And, Formula, In, Masked, Not, Or, Var, conjuncts, variables
 from ppl_solvers.terms import UNCHANGED, Bits, Less, Rewrite, Term
 
 _SAFE = "".join(sorted(set(map(chr, range(32, 127))) - set("|\\%#")))
@@ -41,10 +41,11 @@ def escaped(text: str) -> str:
     return quote(text, _SAFE, errors="surrogatepass")
 
 
-def smtlib(title: str, assertions: Sequence[Assertion]) -> Iterator[str]:
+def smtlib(title: str, assertions: Sequence[Assertion], common: Formula = TRUE) -> Iterator[str]:
     yield from (f"; {escaped(title)}", "(set-option :produce-unsat-cores true)", "(set-logic QF_BV)")
     formulas = [assertion.formula for assertion in assertions]
-    yield from (f"(declare-const {_symbol(var)} {_sort(var)})" for var in sorted(variables(*formulas)))
+    declared, prelude = _prelude(common)
+    yield from (*prelude, *_declarations(variables(*formulas) - declared))
     printer = _Printer(formulas)
     terms = [printer.text(formula) for formula in formulas]
     yield from (f"(define-fun {name} () Bool {text})" for name, text in printer.shared)
@@ -54,6 +55,16 @@ def smtlib(title: str, assertions: Sequence[Assertion]) -> Iterator[str]:
         label = escaped(name) + (f" #{used[name]}" if used[name] > 1 else "")
         yield f"(assert (! {term} :named |{label}|))" if name else f"(assert {term})"
     yield "(check-sat)"
+
+
+@lru_cache(2)
+def _prelude(common: Formula) -> tuple[set[Var], list[str]]:
+    printer, declared = _Printer([]), variables(common)
+    return declared, [*_declarations(declared), *(f"(assert {printer.text(part)})" for part in conjuncts(common))]
+
+
+def _declarations(declared: set[Var]) -> Iterator[str]:
+    return (f"(declare-const {_symbol(var)} {_sort(var)})" for var in sorted(declared))
 
 
 def horn(title: str, system: Horn) -> Iterator[str]:
@@ -66,10 +77,12 @@ def horn(title: str, system: Horn) -> Iterator[str]:
     state = sorted(read - system.local) or [Var("nothing", 1)]
     for name in dict.fromkeys(name for clause in system.clauses for name in clause[:2] if name):
         yield f"(declare-fun |{escaped(name)}| ({' '.join(map(_sort, state))}) Bool)"
+    arguments = {var: _symbol(var) for var in state}
+    bindings = " ".join(map(_binding, state))
     for clause in system.clauses:
         if clause.name:
             yield f"; {escaped(clause.name)}"
-        yield _clause(clause, state)
+        yield _clause(clause, arguments, bindings)
     yield "(check-sat)"
 
 
@@ -99,19 +112,20 @@ def _sources(term: Term) -> Iterator[Var]:
             yield from (var for bit in bits if not isinstance(bit, int) for var in _sources(bit[0]))
 
 
-def _clause(clause: Clause, state: list[Var]) -> str:
+def _clause(clause: Clause, state: dict[Var, str], bindings: str) -> str:
+    """`state` has the symbols of every relation's arguments, and `bindings` declares them."""
     printer, written = _Printer([clause.guard]), dict(clause.rewrite)
     guard = printer.text(clause.guard)
     lets = "".join(f"(let (({name} {text})) " for name, text in printer.shared)
-    body = [f"(|{escaped(clause.body)}| {' '.join(map(_symbol, state))})"] if clause.body else []
+    body = [f"(|{escaped(clause.body)}| {' '.join(state.values())})"] if clause.body else []
     body.append(lets + guard + ")" * len(printer.shared))
     body += [f"(= {_symbol(one)} {_symbol(other)})" for one, other in clause.same]
-    after = {var: Var(f"next {var.name}", var.width) for var in state if var in written}
+    after = {var: Var(f"next {var.name}", var.width) for var in sorted(written) if var in state}
     body += [f"(= {_symbol(new)} {_term(written[var], var.width)})" for var, new in after.items()]
-    arguments = " ".join(_symbol(after.get(var, var)) for var in state)
+    arguments = " ".join((state | {var: _symbol(new) for var, new in after.items()}).values())
     head = f"(|{escaped(clause.head)}| {arguments})" if clause.head else "false"
-    bound = sorted({*state, *after.values(), *_read(clause, None), *_read(clause, after)})
-    declared = " ".join(f"({_symbol(var)} {_sort(var)})" for var in bound)
+    more = {*after.values(), *_read(clause, None), *_read(clause, after)}
+    declared = " ".join([bindings, *(_binding(var) for var in sorted(more) if var not in state)])
     return f"(assert (forall ({declared}) (=> {_joined('and', body)} {head})))"
 
 
@@ -195,6 +209,10 @@ def _symbol(var: Var) -> str:
     """The width keeps it apart from every other symbol. Solvers reserve those that start with `@` or `.`."""
     name = escaped(var.name)
     return f"|{'#' * name.startswith(('@', '.'))}{name}#{var.width}|"
+
+
+def _binding(var: Var) -> str:
+    return f"({_symbol(var)} {_sort(var)})"
 
 
 def _sort(var: Var) -> str:

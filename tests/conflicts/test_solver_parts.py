@@ -1,13 +1,18 @@
-from itertools import product
+import signal
+import threading
+from itertools import combinations, product
 from random import Random
 
 import pytest
 
+from ppl_solvers.budget import Deadline, Undecided
 from ppl_solvers.cores import Clause, smallest_hitting_set
 from ppl_solvers.formula import TRUE, Var, all_of, any_of, between, flag, holds, masked, negate
+from ppl_solvers.hulls import Hulls
 from ppl_solvers.points import Points, bounds
 from ppl_solvers.ranges import contains
-from ppl_solvers.sums import at_most, binary_sum
+from ppl_solvers.solver import new_solver
+from ppl_solvers.sums import at_most, at_most_one, binary_sum
 
 VARIABLES = Var("x", 4), Var("y", 3)
 
@@ -50,3 +55,77 @@ def test_a_sum_is_held_to_its_bound(bound):
     for bits in product((0, 1), repeat=len(weights)):
         point = {Var(name, 1): bit for name, bit in zip(weights, bits, strict=True)}
         assert holds(formula, point) == (sum(weights[var.name] * bit for var, bit in point.items()) <= bound)
+
+
+@pytest.mark.parametrize("engine", ["sat", "z3"])
+def test_one_solver_gives_right_models_and_cores_call_after_call(engine):
+    random, solver = Random(2), new_solver(engine)
+    solver.add(given := all_of(between(VARIABLES[0], 1, 14), any_of(*(between(var, 0, 6) for var in VARIABLES))))
+    points = [dict(zip(VARIABLES, values, strict=True)) for values in product(range(16), range(8))]
+    for _ in range(150):
+        assumed = [random_formula(random, random.randrange(2)) for _ in range(3)]
+        if solver.solve(assumed):
+            assert holds(all_of(given, *assumed), solver.model())
+        else:
+            core = all_of(given, *solver.core())
+            assert not any(holds(core, point) for point in points)
+    assert all(solver.solve([between(VARIABLES[0], value, value)]) for value in range(1, 15))
+
+
+def pigeons(engine, conflicts=None, holes=13):
+    """One more than there are holes, which no solver refutes in a test's time."""
+    solver, seats = new_solver(engine, conflicts), [[flag(f"{p} {h}") for h in range(holes)] for p in range(holes + 1)]
+    solver.add(all_of(*(any_of(*row) for row in seats)))
+    for column in zip(*seats, strict=True):
+        solver.add(all_of(*(any_of(negate(a), negate(b)) for a, b in combinations(column, 2))))
+    return solver
+
+
+@pytest.mark.parametrize("engine", ["sat", "z3"])
+def test_a_limit_is_never_an_answer(engine):
+    with pytest.raises(Undecided, match="time"):
+        pigeons(engine).solve((), Deadline(0.05))
+    with pytest.raises(Undecided, match=r"effort|conflicts"):
+        pigeons(engine, 100).solve((), Deadline(60))
+
+
+@pytest.mark.parametrize("engine", ["sat", "z3"])
+def test_ctrl_c_stops_a_solver_each_time(engine):
+    solver, before = pigeons(engine), signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for _ in range(2):
+            with pytest.raises(KeyboardInterrupt):
+                threading.Timer(0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+                solver.solve((), Deadline(60))
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def test_threads_can_use_z3_at_once():
+    answers = []
+    threads = [threading.Thread(target=lambda: answers.append(pigeons("z3", holes=6).solve())) for _ in range(4)]
+    for action in threading.Thread.start, threading.Thread.join:
+        list(map(action, threads))
+    assert answers == [False] * 4
+
+
+@pytest.mark.parametrize("count", [2, 4, 5, 11])
+def test_any_one_term_may_hold_but_no_two(count):
+    terms, solver = [flag(str(index)) for index in range(count)], new_solver("sat")
+    solver.add(all_of(*at_most_one(terms, "one")))
+    assert all(solver.solve([term]) for term in terms) and solver.solve(list(map(negate, terms)))
+    assert not any(solver.solve(pair) for pair in combinations(terms, 2))
+
+
+def test_a_long_chain_of_conflicts_has_a_smallest_diagnosis():
+    found = smallest_hitting_set([Clause(3 << at) for at in range(3000)], lambda member: member)
+    assert found == sum(1 << at for at in range(1, 3001, 2))
+
+
+def test_hulls_tell_just_which_plain_boxes_overlap():
+    random = Random(1)
+    boxes = [{var: (tuple(sorted(random.choices(range(8), k=2))),) for var in VARIABLES[at % 2 :]} for at in range(30)]
+    hulls = Hulls(boxes)
+    for box, (index, other) in product(boxes, enumerate(boxes)):
+        apart = any(box[v][0][0] > other[v][0][1] or other[v][0][0] > box[v][0][1] for v in box.keys() & other.keys())
+        assert hulls.meeting(box) >> index & 1 != apart

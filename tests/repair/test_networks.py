@@ -1,11 +1,15 @@
 import random
 import shutil
+import weakref
 from itertools import combinations, product
 
 import pytest
 
+from benchmarks.repair import ring as stray_ring
 from ppl_compiler import check
 from ppl_compiler.cli import run
+from ppl_compiler.encodings.graph import Graph
+from ppl_compiler.repair import network
 
 
 def errors(path):
@@ -140,3 +144,12 @@ def test_no_fewer_routes_end_the_faults(mended, seed):
         return False
 
     assert len(mended(ring(routes)).edits) == next(filter(can_do_with, range(7)))
+
+
+def test_the_search_keeps_no_packet_sets_of_its_states(repaired, monkeypatch):
+    """Each holds a thread and much address space, so a long search would run out."""
+    alive, counts, make, find = weakref.WeakSet(), [], Graph.__init__, network.find_faults
+    monkeypatch.setattr(Graph, "__init__", lambda self, *given, **named: alive.add(self) or make(self, *given, **named))
+    monkeypatch.setattr(network, "find_faults", lambda *given: counts.append(len(alive)) or find(*given))
+    assert len(repaired("\n".join(stray_ring(15)), "net.ppl", select=["loop"])[1].edits) == 3
+    assert len(counts) > 3 and max(counts) <= 2

@@ -6,7 +6,7 @@ import pytest
 
 import ppl_compiler
 from benchmarks.synthesis import verefoo_network
-from ppl_compiler.synthesis import placement
+from ppl_compiler.synthesis import placement, rule_lists
 from tests.synthesis.small_cases import optimum, random_case, random_switches
 
 
@@ -48,3 +48,14 @@ def test_the_best_so_far_is_right_but_not_called_optimal(tmp_path, monkeypatch):
     monkeypatch.setattr(placement, "EFFORT", placement.Effort(0))
     result = synthesised(tmp_path, verefoo_network(1), "iptables")
     assert result.satisfiable and not result.optimal
+
+
+def test_a_long_list_is_right_and_merges_neighbours(tmp_path, monkeypatch):
+    monkeypatch.setattr(placement, "EFFORT", placement.Effort(0))
+    monkeypatch.setattr(rule_lists, "_RULES_TRIED", 1)
+    ports = Random(1).sample(range(1, 25), 24)
+    text = "define host a 10.0.0.1 at f; define host b 10.0.1.1 at f; define checkpoint f default allow;" + "".join(
+        f"p{port} o {{<a,*,b>}} {{protocol == tcp, dst_port == {port}}} {{*}} {{{'deny' if port % 4 else 'permit'}}}"
+        for port in ports
+    )
+    assert synthesised(tmp_path, text, "iptables").rules == 6

@@ -108,4 +108,4 @@ def _write(asked: Iterable[Query | Omission], notation: str, folder: Path) -> In
 def _lines(query: Query, notation: str) -> Iterator[str]:
     if notation == "horn":
         return horn(query.asks, query.horn() if query.horn else chain(query.assertions()))
-    return (smtlib if notation == "smtlib" else dimacs)(query.asks, query.assertions())
+    return (smtlib if notation == "smtlib" else dimacs)(query.asks, query.assertions(), query.common())

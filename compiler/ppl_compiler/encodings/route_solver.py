@@ -11,7 +11,7 @@ from ppl_compiler.encodings.route_graph import Ban, Closed, Ends, Route, RouteGr
 from ppl_compiler.encodings.route_legs import Cut, walk_through
 from ppl_compiler.encodings.routes import RouteEncoding
 from ppl_solvers.budget import Deadline, Undecided
-from ppl_solvers.formula import TRUE, Formula
+from ppl_solvers.formula import TRUE, Formula, all_of
 from ppl_solvers.solver import Engine, new_solver
 
 _CLAUSES_BEFORE_RESTART = 50_000
@@ -61,19 +61,19 @@ class _Region:
     def __init__(self, graph: RouteGraph, engine: Engine, vertices: list[int] | None = None) -> None:
         self.encoding, self._added = RouteEncoding(graph, vertices), 0
         self._solver = new_solver(engine, None if vertices is None else _CONFLICTS_PER_REGION)
-        self._capacity = 2 * len(self.encoding.constraints) + _CLAUSES_BEFORE_RESTART
+        self._solver.add(all_of(*self.encoding.path()))
         self._ends: Ends | None = None
 
     def is_cluttered_for(self, ends: Ends) -> bool:
         """The automata of earlier questions only slow later ones."""
-        return ends != self._ends and self._added > self._capacity
+        return ends != self._ends and self._added > _CLAUSES_BEFORE_RESTART
 
     def solve(self, ends: Ends, bans: Sequence[Ban], deadline: Deadline, lemma: Formula = TRUE) -> Route | list[Ban]:
         encoding, self._ends = self.encoding, ends
         escapes = [encoding.escapes(ban) for ban in bans]
-        while self._added < len(encoding.constraints):
+        while self._added < len(encoding.definitions):
             deadline.check()
-            self._solver.add(encoding.constraints[self._added])
+            self._solver.add(encoding.definitions[self._added])
             self._added += 1
         if self._solver.solve([encoding.between(ends), lemma, *escapes], deadline):
             return encoding.route(ends, self._solver.value)

@@ -18,7 +18,7 @@ _MAX_CLAUSES_PER_AUTOMATON = 500_000
 
 
 class RouteEncoding:
-    """Formulas about one route, in a region or anywhere. `constraints` grows with the definitions of their flags."""
+    """Formulas about one route, in a region or anywhere. `definitions` grows with the flags that they use."""
 
     def __init__(self, graph: RouteGraph, region: Collection[int] | None = None) -> None:
         self.graph = graph
@@ -29,11 +29,12 @@ class RouteEncoding:
         self._arcs = {vertex: [arc for arc in graph.arcs[vertex] if arc.head in self._visits] for vertex in vertices}
         arcs = (arc for leaving in self._arcs.values() for arc in leaving)
         self.taken = {arc: flag(f"arc {index}") for index, arc in enumerate(arcs)}
-        self.constraints = list(self._path())
+        self.definitions: list[Formula] = []
         self._verdicts: dict[Automaton, Formula] = {}
         self._sums: dict[tuple[int, ...], list[Formula]] = {}
 
-    def _path(self) -> Iterator[Formula]:
+    def path(self) -> Iterator[Formula]:
+        """What makes the flags a route. It is the same for every encoding of one region."""
         graph, starts, ends = self.graph, self._starts, self._ends
         arrivals = {vertex: [starts[vertex]] if vertex in starts else [] for vertex in self._visits}
         earlier: dict[tuple[int, int], list[Formula]] = {}
@@ -92,7 +93,7 @@ class RouteEncoding:
             return at_most(self._sums[weights], automaton.bound)
         if automaton not in self._verdicts:
             name = f"automaton {len(self._verdicts)}"
-            self.constraints += list(self._run(automaton, name))
+            self.definitions += list(self._run(automaton, name))
             self._verdicts[automaton] = flag(name)
         return negate(self._verdicts[automaton]) if wanted else self._verdicts[automaton]
 

@@ -98,7 +98,7 @@ def _detached(fault: Fault) -> Fault:
     """The same without its hold on the analysis, as the search keeps many states."""
     extents, result = [Extent(*ends, packets) for ends, packets in fault.traffic.items()], fault.result
     if isinstance(result, Finding):
-        result = result._replace(extents=lambda: extents, argument=None)
+        result = result.portable()
     return Fault(result, lambda: extents, fault.kind[1])
 
 

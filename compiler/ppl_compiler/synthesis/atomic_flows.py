@@ -5,6 +5,7 @@ at a checkpoint divide all headers there into atoms. An atomic flow is a route w
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from ppl_compiler.checks.network.analysis import Analysis
@@ -21,6 +22,7 @@ from ppl_compiler.model.values import port_value
 from ppl_solvers.budget import Undecided
 from ppl_solvers.formula import Formula, Var
 from ppl_solvers.sets import Set
+from ppl_solvers.shelf import Shelf
 from ppl_solvers.terms import Rewrite
 
 MAX_STEPS = 1_000_000
@@ -57,6 +59,7 @@ class AtomicFlows:
         self._fields, self._forwarded, self._steps = fields, forwarded, 0
         self._headers: dict[str, dict[Set, None]] = {node: {} for node in fields}
         self._atoms: dict[str, list[Set]] = {}
+        self._shelves = cache(lambda node: Shelf(self.atoms(node)))
 
     def forbidden_routes(self, restriction: Restriction) -> list[Route]:
         network, exemptions, sets = self._analysis.network, restriction.exemptions, self._sets
@@ -166,9 +169,9 @@ class AtomicFlows:
             yield (), step
             return
         shown, view = self._shown(step, packets), self._view(step)
-        for index, atom in enumerate(self.atoms(step.node)):
-            if (shown & atom).satisfiable():
-                yield ((step.node, index),), step._replace(guard=step.guard & self._sets.before(atom, view))
+        atoms = self.atoms(step.node)
+        for index, _ in self._shelves(step.node).meeting(shown):
+            yield ((step.node, index),), step._replace(guard=step.guard & self._sets.before(atoms[index], view))
 
     def flows(self, route: Route) -> list[Flow]:
         parts: list[tuple[Flow, Set]] = [((), route.packets)]

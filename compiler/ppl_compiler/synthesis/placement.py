@@ -14,9 +14,9 @@ from ppl_solvers.budget import Deadline, Undecided
 from ppl_solvers.maxsat import MaxSat
 from ppl_solvers.sat import UNLIMITED, Effort
 
-EFFORT = Effort(conflicts=40_000)
-"""The solver's conflicts, where no time limit is given. Unlike seconds, they give the same result on every run."""
-_EFFORT_ON_TIES = Effort(conflicts=10_000)
+EFFORT = Effort(conflicts=40_000, propagations=30_000_000)
+"""Where no time limit is given. Unlike seconds, it gives the same result on every run."""
+_EFFORT_ON_TIES = Effort(conflicts=10_000, propagations=10_000_000)
 _SHARE_OF_TIME = 0.5  # the rest is for reading the result back
 _Verdicts = dict[str, dict[int, bool]]
 
@@ -103,7 +103,7 @@ class Placer:
         try:
             best = self._refine()
         except Undecided:
-            found = (self._completed(*each) for each in (first, self._latest))
+            found = (self._completed(*each) for each in ([first] if self._latest == first else [first, self._latest]))
             return min(found, key=lambda placement: placement.cost)._replace(fewest_firewalls=True)
         with suppress(Undecided):
             solver.limit(search, _EFFORT_ON_TIES)

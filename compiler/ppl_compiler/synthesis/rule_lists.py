@@ -16,7 +16,9 @@ from ppl_compiler.synthesis.boxes import (
     single_values,
     values,
 )
+from ppl_solvers.cores import members
 from ppl_solvers.formula import Var
+from ppl_solvers.hulls import Hulls
 from ppl_solvers.maxsat import MaxSat
 from ppl_solvers.ranges import Range, Ranges, merge
 
@@ -26,6 +28,7 @@ PORTS = f.DST_PORT, f.SRC_PORT
 FIELDS = *INTERFACES, f.ETH_TYPE, *ADDRESSES, f.PROTOCOL, *PORTS, f.ICMP_TYPE, f.DSCP
 """A rule tests an address for a prefix, a port for a range, and any other of these for one value."""
 _FEW = 16  # a longer run of protocols or the like is matched only by a rule that does not test the field
+_RULES_TRIED = 50  # the last so many may grow to take in a case; in order, they are those nearest to it
 Verdicts: TypeAlias = Mapping[int, bool]
 """Whether each atom that matters must pass."""
 _Point: TypeAlias = tuple[int, ...]
@@ -51,9 +54,9 @@ def _hull(var: Var, low: int, high: int) -> Range:
 
 def _enclosing(boxes: list[Box]) -> Box:
     match: Box = {}
-    for var in FIELDS:
-        ranges = merge(part for box in boxes for part in values(box, var))
-        hull, (parent, fitting) = _hull(var, ranges[0][0], ranges[-1][1]), PREREQUISITES.get(var, (None, ()))
+    for var in (var for var in FIELDS if all(var in box for box in boxes)):
+        hull = _hull(var, min(box[var][0][0] for box in boxes), max(box[var][-1][1] for box in boxes))
+        parent, fitting = PREREQUISITES.get(var, (None, ()))
         if hull != (0, var.top) and (parent is None or (parent in match and match[parent][0][0] in fitting)):
             match[var] = (hull,)
     return match
@@ -63,9 +66,11 @@ def tightened(listed: RuleList, cases: list[tuple[Box, bool]]) -> RuleList:
     """Each rule cut down to the cases that it decides, so that it allows or denies no more than it must."""
     decided: dict[int, list[Box]] = {}
     matches = [match for match, _ in listed.rules]
+    hulls = Hulls(matches)
     for box, _ in cases:
-        for index, part in first_matches(matches, box):
-            decided.setdefault(index, []).append(part)
+        near = [*members(hulls.meeting(box)), len(matches)]
+        for index, part in first_matches([matches[index] for index in near[:-1]], box):
+            decided.setdefault(near[index], []).append(part)
     rules = [(m | _enclosing(decided[index]), ok) for index, (m, ok) in enumerate(listed.rules) if index in decided]
     while rules and rules[-1][1] == listed.accepts:
         rules.pop()
@@ -87,11 +92,12 @@ def quick_list(cases: list[tuple[Box, bool]], accepts: bool | None) -> RuleList:
 def _merged(cases: list[tuple[Box, bool]], default: bool) -> list[tuple[Box, bool]] | None:
     """Rules that are all exceptions to the default, each grown greedily. None if some case needs more than one."""
     kept = [box for box, ok in cases if ok == default]
-    matches: list[Box] = []
-    for box in (box for box, ok in cases if ok != default):
-        for index, group in enumerate([*([match, box] for match in matches), [box]]):
-            match = _enclosing(group)
-            if all(next(first_matches([match], other))[0] for other in kept):
+    hulls, matches = Hulls(kept), list[Box]()
+    wanted = (box for box, ok in cases if ok != default)
+    for box in sorted(wanted, key=lambda box: [values(box, var) for var in FIELDS]):
+        for index in range(max(len(matches) - _RULES_TRIED, 0), len(matches) + 1):
+            match = _enclosing([*matches[index : index + 1], box])
+            if all(next(first_matches([match], kept[other]))[0] for other in members(hulls.meeting(match))):
                 matches[index : index + 1] = [match]
                 break
         else:

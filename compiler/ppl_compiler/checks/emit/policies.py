@@ -4,13 +4,13 @@ The check finds routes and bans them one by one. Here each policy is stated whol
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 from ppl_compiler.checks.emit.query import Omission, Query
 from ppl_compiler.checks.policies.questions import Network, Question
 from ppl_compiler.checks.policies.restrictions import closing, touched
 from ppl_compiler.encodings.route_clauses import RouteClauses
-from ppl_compiler.encodings.route_graph import Ban
+from ppl_compiler.encodings.route_graph import Ban, RouteGraph
 from ppl_compiler.encodings.routes import RouteEncoding
 from ppl_compiler.model.policies import Pattern, Policy
 from ppl_compiler.model.predicates import show_predicate
@@ -111,16 +111,21 @@ def escaping(encoding: RouteEncoding, ban: Ban) -> Formula:
 
 def _forms(
     network: Network, pattern: Pattern, claims: _Claims
-) -> tuple[Callable[[], list[Assertion]], Callable[[], Horn]]:
+) -> tuple[Callable[[], list[Assertion]], Callable[[], Horn], Callable[[], Formula]]:
     ends = network.graph.ends(pattern.items[0], pattern.items[-1])
 
     def assertions() -> list[Assertion]:
         encoding = RouteEncoding(network.graph)
         stated = claims(partial(escaping, encoding))
-        return [*(Assertion("", each) for each in (*encoding.constraints, encoding.between(ends))), *stated]
+        return [*(Assertion("", each) for each in (*encoding.definitions, encoding.between(ends))), *stated]
 
     def horn() -> Horn:
         clauses = RouteClauses(network.graph, ends)
         return clauses.reaching(all_of(*(claim.formula for claim in claims(clauses.escapes))))
 
-    return assertions, horn
+    return assertions, horn, partial(_path, network.graph)
+
+
+@lru_cache(1)
+def _path(graph: RouteGraph) -> Formula:
+    return all_of(*RouteEncoding(graph).path())

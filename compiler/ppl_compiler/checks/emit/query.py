@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ppl_solvers.formula import TRUE, Formula
 from ppl_solvers.smtlib import Assertion, Horn
 
 
@@ -17,6 +18,8 @@ class Query(NamedTuple):
     assertions: Callable[[], Sequence[Assertion]]
     horn: Callable[[], Horn] | None = None
     """Without it, each named assertion becomes a relation."""
+    common: Callable[[], Formula] = lambda: TRUE
+    """Goes with the assertions. Many questions in a row have the same, so it is put into text only once."""
 
 
 class Omission(NamedTuple):

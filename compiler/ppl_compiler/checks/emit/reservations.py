@@ -56,7 +56,7 @@ def _assertions(group: Sequence[Question], moment: Formula) -> list[Assertion]:
                 elsewhere = all_of(*(escapes(ban_on(network, each)) for each in policies[number].patterns))
                 claim = implies(DEMANDED, any_of(elsewhere, obeys(network, escapes, number)))
                 parts.setdefault(f"policy {policies[number].id}", []).append(own(claim))
-        parts[""].append(own(implies(DEMANDED, all_of(*encoding.constraints))))
+        parts[""].append(own(implies(DEMANDED, all_of(*encoding.path(), *encoding.definitions))))
         for arc, taken in encoding.taken.items():
             if arc.way in links.sizes:
                 loads.setdefault(arc.way, []).append((own(taken), need(reservation)))

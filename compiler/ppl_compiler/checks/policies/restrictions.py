@@ -4,18 +4,16 @@ Constraint i is "policy i applies". A policy A that overrides others has two mor
 routes back to the restrictions that it overrides, and "A applies", which takes them from the demands that it overrides.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import accumulate
-from operator import or_
 
 from ppl_compiler.encodings.route_graph import Ban, Limit, Route, RouteGraph, Test
 from ppl_compiler.model.patterns import Matcher, Visitor
 from ppl_compiler.model.policies import Nodes, OverLink, Pattern, Policy, Waypoint
 from ppl_solvers.cores import members, union
-from ppl_solvers.formula import Formula, Var, negate
-from ppl_solvers.points import Box, bounds
+from ppl_solvers.formula import Formula, negate
+from ppl_solvers.hulls import Hulls
+from ppl_solvers.points import bounds
 
 
 class Restrictions:
@@ -37,7 +35,7 @@ class Restrictions:
         restricting = union(1 << number for number, policy in enumerate(policies) if policy.restricts)
         self.general = restricting | union(self.absent.values())
         """The constraints that bear on every demand."""
-        self._overlaps = _Overlaps([bounds(traffic) for traffic in self.traffic])
+        self._hulls = Hulls([bounds(traffic) for traffic in self.traffic])
         self._anywhere = 0
         self._through: dict[str, int] = {}
         for number in members(restricting):
@@ -76,20 +74,30 @@ class Restrictions:
 
     def overlapping(self, traffic: Formula) -> int:
         """At least the constraints that hold for some of this traffic."""
-        return self._overlaps.of(bounds(traffic))
+        return self._hulls.meeting(bounds(traffic))
 
     def bans(self, route: Route, among: int, wanted: Pattern) -> list[Ban]:
         """The bans that these constraints put on a route, each as wide as it can be among the routes of `wanted`."""
         near = union(self._through.get(name, 0) for name in self.graph.nodes(route)) | self._anywhere
+        verdicts: dict[Matcher, bool] = {}
+
+        def matching(number: int) -> Pattern | None:
+            for pattern in self.policies[number].patterns:
+                if (matcher := self.matcher(pattern)) not in verdicts:
+                    verdicts[matcher] = self.graph.accepts(matcher, route)
+                if verdicts[matcher]:
+                    return pattern
+            return None
+
         bans: list[Ban] = []
         carried: dict[int, tuple[int, tuple[Test, ...]]] = {}
         for number in members(near & among):
-            pattern = self._matching(number, route)
+            pattern = matching(number)
             if pattern is None:
                 continue
             causes, tests = 1 << number, self._tests(pattern, wanted)
             for overrider in self.overriders[number]:
-                if self._matching(overrider, route):
+                if matching(overrider):
                     causes |= self.absent[overrider]
                 else:
                     tests += tuple((self.matcher(other), False) for other in self.policies[overrider].patterns)
@@ -113,13 +121,9 @@ class Restrictions:
                 if clashing_value(self.policies[one], self.policies[other]):
                     bans.append(self._denial(causes | carried[other][0], tests + carried[other][1], wanted))
         for constraint in members(among & ~self.general & ~self.all_policies):
-            if pattern := self._matching(self.owners[constraint], route):
+            if pattern := matching(self.owners[constraint]):
                 bans.append(self._denial(1 << constraint, self._tests(pattern, wanted), pattern))
         return bans
-
-    def _matching(self, number: int, route: Route) -> Pattern | None:
-        patterns = self.policies[number].patterns
-        return next((pattern for pattern in patterns if self.graph.accepts(self.matcher(pattern), route)), None)
 
     def _tests(self, pattern: Pattern, wanted: Pattern) -> tuple[Test, ...]:
         return () if self._covers(pattern, wanted) else ((self.matcher(pattern), True),)
@@ -190,33 +194,3 @@ def closing(part: Waypoint) -> Ban:
     if isinstance(part, OverLink):
         return Ban(0, ways=frozenset({2 * part.link, 2 * part.link + 1}))
     return Ban(0, nodes=part.names)
-
-
-class _Overlaps:
-    """Which of some boxes may overlap another, from each variable's sorted lower and upper bounds."""
-
-    def __init__(self, boxes: Sequence[Box]) -> None:
-        self._all = (1 << len(boxes)) - 1
-        lows: dict[Var, dict[int, int]] = {}
-        highs: dict[Var, dict[int, int]] = {}
-        for index, box in enumerate(boxes):
-            for var, ranges in box.items():
-                low, high = (ranges[0][0], ranges[-1][1]) if ranges else (var.top + 1, -1)
-                for side, bound in ((lows.setdefault(var, {}), -low), (highs.setdefault(var, {}), high)):
-                    side[bound] = side.get(bound, 0) | 1 << index
-        self._sides = {var: (self._running(lows[var]), self._running(highs[var])) for var in lows}
-
-    @staticmethod
-    def _running(masks: dict[int, int]) -> tuple[list[int], list[int]]:
-        keys = sorted(masks)
-        return keys, list(accumulate(map(masks.__getitem__, keys), or_, initial=0))
-
-    def of(self, box: Box) -> int:
-        apart = 0
-        for var in box.keys() & self._sides.keys():
-            (lows, above), (highs, below) = self._sides[var]
-            missed = self._all
-            for low, high in box[var]:
-                missed &= above[bisect_left(lows, -high)] | below[bisect_left(highs, low)]
-            apart |= missed
-        return self._all & ~apart
