@@ -12,14 +12,16 @@ from xml.etree import ElementTree
 import pytest
 
 import ppl_compiler
+from ppl_compiler.model.answers import Flows
 from ppl_compiler.model.findings import SEVERITIES, Finding
 from ppl_compiler.model.report import FileReport, Report
 from ppl_compiler.model.source import Problem, Source, Span
 from ppl_compiler.reports import github, html, junit, pages, sarif, text
 from ppl_compiler.reports import json as json_report
 from ppl_compiler.reports.drawing import Drawing
+from ppl_compiler.reports.query import answer_text
 from ppl_compiler.reports.replay import replay_command, shell_command
-from ppl_compiler.reports.style import Style
+from ppl_compiler.reports.style import PLAIN, Style
 from tests.reports.samples import AWKWARD, BYPASS, CONFLICT, NOTE, REPORT, awkward_report
 
 RENDERERS = {"text": text, "json": json_report, "github": github, "junit": junit, "sarif": sarif, "html": html}
@@ -129,6 +131,11 @@ def test_replay_starts_where_the_witness_does():
     assert replay_command(network, BYPASS.witness).startswith("ppl-compile trace campus.ppl --from A --packet 'src_ip=")
     assert " --chain INPUT " in replay_command(FileReport("rules.v4"), BYPASS.witness._replace(start="INPUT"))
     assert replay_command(network, CONFLICT.witness) == ""
+
+
+def test_an_undecided_query_does_not_say_that_nothing_gets_through():
+    assert answer_text(Flows((), ()), PLAIN) == "Nothing gets through."
+    assert "Nothing" not in answer_text(Flows((), ("the time limit was reached",)), PLAIN)
 
 
 def test_every_code_has_a_page():

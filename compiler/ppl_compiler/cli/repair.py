@@ -38,7 +38,8 @@ def run(args: Namespace) -> int:
     fill_from_settings(args, [args.file], "select", "ignore", "ipsets", "at")
     if args.write and args.file == "-":
         raise BadInput(Problem(None, "--write needs a file, not standard input", "save the input to a file first"))
-    repair = find_repair(args.file, **keywords_of(find_repair, args) | {"unsafe": args.unsafe or not args.write})
+    args.unsafe |= not args.write
+    repair = find_repair(args.file, **keywords_of(find_repair, args))
     watchdog.stop()
     if args.write:
         apply_repair(repair)

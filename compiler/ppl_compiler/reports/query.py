@@ -23,13 +23,15 @@ def answer_text(answer: Answer, style: Style) -> str:
     match answer:
         case Flows(flows):
             for path, sent, received, witness in flows:
-                lines += [style("strong", printable(" -> ".join(dict.fromkeys((witness.start, *path, witness.end)))))]
-                lines += [f"  sent:     {sent}", f"  received: {'the same' if received == sent else received}"]
+                lines += [style("strong", " -> ".join(dict.fromkeys((witness.start, *path, witness.end))))]
+                arrives = "the same" if received == sent else received
+                lines += [printable(f"  sent:     {sent}"), printable(f"  received: {arrives}")]
                 lines += [*witness_lines(witness, style), ""]
-            lines.append(counted(len(flows), "flow") if flows else "Nothing gets through.")
+            nothing = "No flow is found so far." if answer.limits else "Nothing gets through."
+            lines.append(counted(len(flows), "flow") if flows else nothing)
         case Pairs(reaches):
             lines += [printable(f"{start} reaches {', '.join(ends) or 'nothing'}") for start, ends in reaches.items()]
         case Verdict(holds, witness):
             lines.append({True: "It holds.", False: "It does not hold.", None: "It is undecided."}[holds])
             lines += witness_lines(witness, style) if witness else []
-    return "\n".join(lines + [style("warning", "incomplete") + f": {limit}" for limit in answer.limits])
+    return "\n".join(lines + [style("warning", "incomplete") + printable(f": {limit}") for limit in answer.limits])

@@ -170,7 +170,8 @@ def hop_changes(sent: Fields, hops: Sequence[Hop]) -> Iterator[list[str]]:
         return name in VLAN_NAMES or (name in FIELD_NAMES and FIELDS[FIELD_NAMES[name]].travels)
 
     for before, after in zip([sent, *(hop.header for hop in hops)], (hop.header for hop in hops), strict=False):
-        values = ((name, value(before, name), value(after, name)) for name in {**before, **after} if is_header(name))
+        names = (name for name in {**before, **after} if before.get(name) != after.get(name) and is_header(name))
+        values = ((name, value(before, name), value(after, name)) for name in names)
         yield [f"{name}: {old} -> {new}" for name, old, new in values if old != new]
 
 

@@ -22,4 +22,6 @@ def trace_text(traced: Traced, style: Style) -> str:
         lines += ["", style("strong", path.outcome) + printable(where + (f": {path.reason}" if path.reason else ""))]
         lines += hop_lines(traced.packet, path.hops, style, whole=True)
         lines += [printable(f"    assuming that {text}") for text in path.assumptions]
-    return "\n".join(lines if traced.complete else [*lines, "", "incomplete: the packet has more outcomes than these"])
+    return "\n".join(
+        lines if traced.complete else [*lines, "", "incomplete: the packet may have more outcomes than these"]
+    )
