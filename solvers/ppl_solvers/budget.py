@@ -5,8 +5,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 
 _FRAMES = 100_000
+_LOCK = Lock()
+_limits_before: list[int] = []
+"""One for each user of `room`. All threads share the limit, so the last to leave puts back the first."""
 
 
 class Undecided(Exception):
@@ -37,8 +41,9 @@ NEVER = Deadline()
 @contextmanager
 def room() -> Iterator[None]:
     """Lets formulas, calls and paths nest deeply. Running out of stack or memory all the same is `Undecided`."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _FRAMES))
+    with _LOCK:
+        _limits_before.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_limits_before[0], _FRAMES))
     try:
         yield
     except RecursionError:
@@ -46,4 +51,5 @@ def room() -> Iterator[None]:
     except MemoryError:
         raise Undecided("its sets of packets outgrew their memory") from None
     finally:
-        sys.setrecursionlimit(limit)
+        with _LOCK:
+            sys.setrecursionlimit(_limits_before.pop())

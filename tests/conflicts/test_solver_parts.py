@@ -1,11 +1,12 @@
 import signal
+import sys
 import threading
 from itertools import combinations, product
 from random import Random
 
 import pytest
 
-from ppl_solvers.budget import Deadline, Undecided
+from ppl_solvers.budget import Deadline, Undecided, room
 from ppl_solvers.cores import Clause, smallest_hitting_set
 from ppl_solvers.formula import TRUE, Var, all_of, any_of, between, flag, holds, masked, negate
 from ppl_solvers.hulls import Hulls
@@ -129,3 +130,11 @@ def test_hulls_tell_just_which_plain_boxes_overlap():
     for box, (index, other) in product(boxes, enumerate(boxes)):
         apart = any(box[v][0][0] > other[v][0][1] or other[v][0][0] > box[v][0][1] for v in box.keys() & other.keys())
         assert hulls.meeting(box) >> index & 1 != apart
+
+
+def test_room_lasts_until_its_last_user_leaves():
+    usual, first, second = sys.getrecursionlimit(), room(), room()
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert sys.getrecursionlimit() >= 100_000
+    second.__exit__(None, None, None)
+    assert sys.getrecursionlimit() == usual

@@ -93,3 +93,16 @@ def test_nothing_is_overwritten_or_half_written(tmp_path, monkeypatch, capsys):
     assert run(arguments) == 2
     assert "is in the way" in capsys.readouterr().err
     assert before == {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+
+def test_a_broken_survive_is_a_question_and_one_that_holds_is_omitted(tmp_path):
+    (path := tmp_path / "in.ppl").write_text(
+        "define node a, b, c; define link <a, b>; define link <b, c>; define link <a, c>;"
+        "p o {<a,*,c>} {port in 1..2} {*} {survive := 1} q o {b} {port == 2} {*} {deny}"
+        "r o {<a,*,c>} {port == 1} {*} {survive := 1}"
+    )
+    assert_agrees(path, tmp_path / "all", SOLVERS)
+    index = ppl_compiler.emit(path, "dimacs", tmp_path / "one", select=["fragile-policy"])
+    (question,) = index.questions
+    assert question.subject == "p" and question.asks.endswith("without a -- c?") and question.answer == "unsat"
+    assert [omission.subject for omission in index.omitted] == ["r"]

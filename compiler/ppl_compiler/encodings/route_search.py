@@ -22,27 +22,36 @@ class _Label(NamedTuple):
     leg: int
 
 
-def search_route(graph: RouteGraph, ends: Ends, bans: Sequence[Ban]) -> Route | None:
-    """Raises `Undecided` where the question needs a solver.
-
-    Shortest legs or a cut settle most questions, and keeping one path per vertex and state finds most other routes.
-    After that the search is over walks, which may repeat nodes: if there is none, there is no route. A node that a walk
-    repeats may not be repeated in the next round.
-    """
+def search_route(graph: RouteGraph, ends: Ends, bans: list[Ban]) -> Route | list[Ban]:
+    """A route, or bans that leave none. Raises `Undecided` where the question needs a solver."""
     closed, stops = graph.closed_by(bans), graph.stops_of(bans, ends)
     if ends.sources and ends.targets and ends.targets.isdisjoint(ends.sources):
         if isinstance(walk := shortest(graph, ends.sources, ends.targets, closed), Cut):
-            return None
+            return _along(graph, walk, bans)
         if _serves(graph, walk, bans):
             return walk
-        if (
-            len(stops) > 2
-            and not isinstance(walk := walk_through(graph, stops, closed), Cut)
-            and _serves(graph, walk, bans)
-        ):
-            return walk
+        legs = walk_through(graph, stops, closed) if len(stops) > 2 else None
+        if legs and not isinstance(legs, Cut) and _serves(graph, legs, bans):
+            return legs
     if any(must_cross(graph, graph.stops_of([ban], ends), closed) for ban in bans if ban.stops and len(ban.tests) == 1):
-        return None
+        return bans
+    return _search_states(graph, ends, bans) or bans
+
+
+def _along(graph: RouteGraph, cut: Cut, bans: list[Ban]) -> list[Ban]:
+    """Those that make the cut."""
+    arcs = [arc for vertex in cut.side for arc in (*graph.arcs[vertex], *graph.arcs_into[vertex])]
+    names = {graph.names[vertex] for vertex in cut.stops.union(*(arc[:2] for arc in arcs))}
+    ways = {arc.way for arc in arcs}
+    return [ban for ban in bans if not (ban.nodes.isdisjoint(names) and ban.ways.isdisjoint(ways))]
+
+
+def _search_states(graph: RouteGraph, ends: Ends, bans: Sequence[Ban]) -> Route | None:
+    """Keeping one path per vertex and state finds most routes.
+
+    After that the search is over walks, which may repeat nodes: if there is none, there is no route. A node that a walk
+    repeats may not be repeated in the next round.
+    """
     search = _Search(graph, ends, bans)
     route = search.run(None)
     if route or not search.lossy:

@@ -148,10 +148,16 @@ def _term_lines(source: Source) -> dict[str, list[int]]:
     return lines
 
 
+@lru_cache(maxsize=4)
+def _anchors(source: Source) -> set[str]:
+    """The terms before or after which others are inserted."""
+    return {name.strip('"') for name in re.findall(r'\b(?:before|after)\s+term\s+("[^"]*"|\S+)', source.text)}
+
+
 def _term(span: Span, id: str) -> list[Splice]:
     source, name = span.source, id.rpartition(":")[2]
     if command := _TERM.match(source.line(span.line)):
-        if any(f"{side} term {name}" in source.text for side in ("before", "after")):
+        if name in _anchors(source):
             raise Uneditable("an insert command names it")
         return [_lines(source, number, number) for number in _term_lines(source)[command[1]]]
     opening = re.compile(rf'(?:\w+: )?term\s+"?{re.escape(name)}"?\s*\{{')

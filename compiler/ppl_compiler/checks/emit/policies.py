@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 
 from ppl_compiler.checks.emit.query import Omission, Query
+from ppl_compiler.checks.policies.fragile import breaking_links
 from ppl_compiler.checks.policies.questions import Network, Question
 from ppl_compiler.checks.policies.restrictions import closing, touched
+from ppl_compiler.checks.policies.routing import settled_questions
 from ppl_compiler.encodings.route_clauses import RouteClauses
 from ppl_compiler.encodings.route_graph import Ban, RouteGraph
 from ppl_compiler.encodings.routes import RouteEncoding
-from ppl_compiler.model.policies import Pattern, Policy
+from ppl_compiler.model.policies import OverLink, Pattern, Policy
 from ppl_compiler.model.predicates import show_predicate
 from ppl_solvers.cores import members
 from ppl_solvers.formula import FALSE, Formula, Var, all_of, any_of, equals, flag, negate
@@ -35,7 +37,8 @@ def policy_queries(network: Network) -> Iterator[Query | Omission]:
         for question in network.questions(policy) if settings.wants(*CONFLICTS) else ():
             yield from _demand(question)
         if policy.survive and settings.wants("fragile-policy"):
-            yield Omission(policy.id, "whether it keeps a route when links fail")
+            for question in settled_questions(network, policy):
+                yield _survival(question)
 
 
 def _vacuity(network: Network, policy: Policy) -> Iterator[Query]:
@@ -65,6 +68,22 @@ def _demand(question: Question) -> Iterator[Query]:
             asks = f"has {policy.id} an allowed route {pattern.text} for traffic with {shown}?"
             forms = _forms(network, pattern, partial(_claims, question, traffic))
             yield Query(asks, policy.id, CONFLICTS, False, exists, *forms)
+
+
+def _survival(question: Question) -> Query | Omission:
+    """That some links break it is one question. That none do would be one for each set of links."""
+    network, (policy, pattern, _) = question.network, question.demand
+    if question.waived or not (found := breaking_links(question)):
+        return Omission(policy.id, f"whether it keeps a route {pattern.text} when links fail")
+    links, traffic = sorted(found[0]), found[1]
+    failed = [ban_on(network, Pattern((None,), "", policy.span, OverLink(link, ""))) for link in links]
+
+    def claims(escapes: _Escapes) -> list[Assertion]:
+        return [*_claims(question, traffic, escapes), Assertion("", all_of(*map(escapes, failed)))]
+
+    shown, lost = show_predicate(traffic, network.document.vocabulary), map(network.graph.show_link, links)
+    asks = f"has {policy.id} an allowed route {pattern.text} for traffic with {shown}, without {', '.join(lost)}?"
+    return Query(asks, policy.id, ("fragile-policy",), False, False, *_forms(network, pattern, claims))
 
 
 def _claims(question: Question, traffic: Formula, escapes: _Escapes) -> list[Assertion]:

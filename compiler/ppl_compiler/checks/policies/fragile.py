@@ -36,6 +36,11 @@ def broken_promises(network: Network) -> Iterator[Result]:
             yield from _fragile(network, policy, policy.survive, "links")
 
 
+def breaking_links(question: Question) -> tuple[frozenset[int], Formula] | None:
+    """The fewest links whose loss breaks a demand's `survive`, and the traffic that they leave without a route."""
+    return _Failures(question, "links").smallest(question.demand.policy.survive)
+
+
 def _fragile(network: Network, policy: Policy, failures: int, of: Parts) -> Iterator[Result]:
     try:
         for question in settled_questions(network, policy):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -58,10 +59,8 @@ class Network:
         """A route that escapes the bans, or some of them that leave none."""
         deadline.check()
         if self.settings.engine == "auto":
-            try:
-                return search_route(self.graph, ends, bans) or bans
-            except Undecided:
-                pass
+            with suppress(Undecided):
+                return search_route(self.graph, ends, bans)
         route = self._solver.solve(ends, bans, deadline)
         if isinstance(route, tuple):
             assert self.graph.is_route(route) and not any(self.graph.is_banned(route, ban) for ban in bans)
