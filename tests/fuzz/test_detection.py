@@ -32,3 +32,11 @@ def test_a_variable_is_no_flow(line, format):
 def test_a_folder_does_not_pass_over_rules_that_come_late(tmp_path):
     (tmp_path / "late").write_text(("#" * 99 + "\n") * 11_000 + "-A INPUT -j ACCEPT\n-A INPUT -j DROP\n")
     assert [finding.code for finding in check(tmp_path).findings] == ["shadowed-rule"]
+
+
+def test_a_folder_passes_over_other_programs_but_not_a_firewall_script(tmp_path):
+    (tmp_path / "deploy").write_text("#!/bin/sh\n$SSH -f -N host\ncat <<END\n  -A all of them\nEND\n")
+    (tmp_path / "schema").write_text("create table users (id int);\n")
+    (tmp_path / "firewall").write_text("#!/bin/sh\nFW=/sbin/iptables\n$FW -A INPUT -j DROP\n")
+    report = check(tmp_path)
+    assert ([file.path for file in report.files], report.problems) == ([str(tmp_path / "firewall")], ())

@@ -50,13 +50,13 @@ def _rare_collections() -> Iterator[None]:
 
 def interrupted_after(seconds: float | None) -> AbstractContextManager[None]:
     """Raises `Undecided`, once, in Python code that runs on past its deadline, as a reader does."""
-    if seconds is None:
+    if seconds is None or seconds > LONGEST_SECONDS:
         return nullcontext()
     from threading import current_thread, main_thread
 
     unclaimed = hasattr(signal, "setitimer") and signal.getsignal(signal.SIGALRM) == signal.SIG_DFL
     timer = _by_signal if unclaimed and current_thread() is main_thread() else _by_thread
-    return timer(min(max(seconds, 0) + GRACE_SECONDS, LONGEST_SECONDS))
+    return timer(max(seconds, 0) + GRACE_SECONDS)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from ppl_compiler.api.calls import interrupted_after
 from ppl_compiler.api.inputs import StrPath, load, make_settings, split_names
 from ppl_compiler.api.repeats import without_repeats
 from ppl_compiler.api.spreading import spread, workers_for
@@ -149,7 +150,11 @@ def _outcomes(files: Sequence[str], job: _Job, baseline: Baseline | None, jobs: 
 
 
 def _check_in_worker(job: _Job, path: str, known: Known | None) -> Outcome:
-    outcome = _check_file(job, path, known)
+    try:
+        with interrupted_after(job.settings.deadline.remaining()):
+            outcome = _check_file(job, path, known)
+    except Undecided as limit:
+        return FileReport(path, limits=(str(limit),))
     if isinstance(outcome, BadInput):
         return outcome
     return outcome._replace(findings=tuple(map(Finding.portable, outcome.findings)))

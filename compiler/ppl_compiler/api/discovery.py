@@ -12,8 +12,10 @@ from ppl_compiler.model.source import BadInput, Problem, Source
 # Prose and programs may quote rules, which would pass for a format.
 _FOREIGN_SUFFIXES = (
     ".md", ".rst", ".adoc", ".tex", ".html", ".css", ".js", ".ts", ".py", ".go", ".rs", ".java", ".c", ".h", ".rb",
+    ".cc", ".cpp", ".cs", ".kt", ".lua", ".php", ".pl", ".pm", ".pod", ".sql", ".tcl", ".jsx", ".tsx",
     ".toml", ".yml", ".yaml", ".lock", ".log", ".sarif", ".diff", ".patch", ".orig", ".bak", ".j2", ".erb", "~",
 )  # fmt: skip
+_ABOUT_NETWORKS = r"(?i:ip6?t(?:ables|\b)|\bnft\b|ofctl|\bip (?:-[46] )?r)|-[AIP] (?:INPUT|FORWARD|OUTPUT)\b"
 _FOREIGN_FOLDERS = ("node_modules", "__pycache__", "site-packages")
 _TEXT_TEST_BYTES = 1 << 16
 FILE_REFERENCE = r'(?is)//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)|\b(?:include|from|ipsets?)\s*"([^"\n\0]+)"|"[^"\n]*"'
@@ -101,7 +103,10 @@ def _is_ours(path: str) -> bool:
     if name.endswith(_FOREIGN_SUFFIXES) or name.startswith("readme"):
         return False
     head = _head(path)
-    return readers.detect(head) is not None and (not _is_prose(head.text[:_TEXT_TEST_BYTES]) or _can_be_read(path))
+    if readers.detect(head) is None:
+        return False
+    other_script = head.text.startswith("#!") and not re.search(_ABOUT_NETWORKS, head.text)  # it may have a -A too
+    return not (other_script or _is_prose(head.text[:_TEXT_TEST_BYTES])) or _can_be_read(path)
 
 
 def _is_prose(text: str) -> bool:
