@@ -105,8 +105,9 @@ def _is_ours(path: str) -> bool:
     head = _head(path)
     if readers.detect(head) is None:
         return False
-    other_script = head.text.startswith("#!") and not re.search(_ABOUT_NETWORKS, head.text)  # it may have a -A too
-    return not (other_script or _is_prose(head.text[:_TEXT_TEST_BYTES])) or _can_be_read(path)
+    if head.text.startswith("#!"):  # other programs have an option -A too
+        return bool(re.search(_ABOUT_NETWORKS, head.text))
+    return not _is_prose(head.text[:_TEXT_TEST_BYTES]) or _can_be_read(path)
 
 
 def _is_prose(text: str) -> bool:
