@@ -4,6 +4,7 @@ import json
 import random
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from importlib import import_module
 from ipaddress import IPv4Address, IPv4Network, IPv6Address
 from pathlib import Path
@@ -145,12 +146,80 @@ def _big_set() -> list[str]:
     ]
 
 
+def docker(ports: int = 2_500) -> list[str]:
+    """Published ports on twenty bridges, with the rules that Docker writes for each."""
+    nat = ["-A PREROUTING -m addrtype --dst-type LOCAL -j DOCKER"]
+    forward = []
+    for net in range(16, 36):
+        nat += f"-A POSTROUTING -s 172.{net}.0.0/16 ! -o br{net} -j MASQUERADE", f"-A DOCKER -i br{net} -j RETURN"
+        forward += f"-A FORWARD -o br{net} -m state --state ESTABLISHED -j ACCEPT", f"-A FORWARD -o br{net} -j DOCKER"
+        forward += (f"-A FORWARD -i br{net} -j ACCEPT",)
+    for index in range(ports):
+        net = 16 + index * 20 // ports
+        host, web = IPv4Address(f"172.{net}.0.2") + index, "-p tcp --dport 80"
+        nat += (f"-A DOCKER ! -i br{net} -p tcp --dport {10_000 + index} -j DNAT --to-destination {host}:80",)
+        nat += (f"-A POSTROUTING -s {host} -d {host} {web} -j MASQUERADE",)
+        forward += (f"-A DOCKER -d {host} ! -i br{net} -o br{net} {web} -j ACCEPT",)
+    declared = ":INPUT DROP", ":FORWARD DROP", ":DOCKER -"
+    return ["*nat", ":DOCKER -", *nat, "COMMIT", "*filter", *declared, *forward, "COMMIT"]
+
+
+def forwards(count: int = 3_333) -> list[str]:
+    """Each server has its DNAT, its SNAT and its hole in the filter."""
+    ends = [(IPv4Address("198.18.0.0") + index, IPv4Address("10.1.0.0") + index) for index in range(count)]
+    return [
+        "*nat",
+        *(f"-A PREROUTING -d {outer} -p tcp --dport 443 -j DNAT --to-destination {own}:8443" for outer, own in ends),
+        *(f"-A POSTROUTING -s {own} -o eth0 -j SNAT --to-source {outer}" for outer, own in ends),
+        *("COMMIT", "*filter", ":FORWARD DROP"),
+        *(f"-A FORWARD -d {own} -p tcp --dport 8443 -j ACCEPT" for _, own in ends),
+        "COMMIT",
+    ]
+
+
+def _marks(workloads: int = 450) -> Iterable[str]:
+    """As Calico does it: a rule that allows a packet marks it, and the next returns what is marked."""
+    rng, mark = random.Random(0), "0x10000/0x10000"
+    yield "-P FORWARD DROP"
+    for index in range(workloads):
+        yield from (
+            f"-N w{index}",
+            f"-A FORWARD -o cali{index} -j w{index}",
+            f"-A w{index} -j MARK --set-xmark 0/0x10000",
+        )
+        for port in range(80, 90):
+            yield f"-A w{index} -s {_address(rng)} -p tcp --dport {port} -j MARK --set-xmark {mark}"
+            yield f"-A w{index} -m mark --mark {mark} -j RETURN"
+        yield f"-A w{index} -j DROP"
+    yield f"-A FORWARD -m mark --mark {mark} -j ACCEPT"
+
+
+def _jails() -> Iterable[str]:
+    rng = random.Random(0)
+    yield from ("-P INPUT DROP", "-A INPUT -m state --state ESTABLISHED -j ACCEPT")
+    for jail in range(20):
+        yield from (f"-N f2b{jail}", f"-A INPUT -p tcp -m multiport --dports 80,443,{1000 + jail} -j f2b{jail}")
+        yield from (f"-A f2b{jail} -s {_address(rng)} -j REJECT" for _ in range(500))
+    yield "-A INPUT -p tcp --dport 1:2000 -j ACCEPT"
+
+
+def _without_destinations() -> Iterable[str]:
+    """As in a network ACL of AWS. Most of these rules are dead."""
+    anywhere = IPv4Network("0.0.0.0/0")
+    return table([row._replace(dst=anywhere, src_ports=ALL_PORTS) for row in listed("fw1_10k")])
+
+
 STRAINS: dict[str, Callable[[], Iterable[str]]] = {
     "IPv6": lambda: _chain(lambda rng, _: f"INPUT -s {IPv6Address(0x2001 << 112 | rng.getrandbits(32) << 80)}/48"),
     "negation": lambda: _chain(lambda rng, i: f"INPUT ! -s {_address(rng)}/8 -p tcp --dport {rng.randrange(65536)}"),
     "masks": lambda: _chain(lambda rng, _: f"INPUT -s {_address(rng)}/15.255.0.255"),
     "chains 50 deep": _deep,
     "a set of 50,000": _big_set,
+    "3,333 port forwards": forwards,
+    "marks in 450 chains": _marks,
+    "20 jails of 500 bans": _jails,
+    "Docker with 2,500 published ports": docker,
+    "fw1_10k without destinations": _without_destinations,
 }
 
 
@@ -171,10 +240,26 @@ def _checking(
     )
 
 
-def _diff(folder: Path) -> list[str | Path]:
+def _changed() -> Iterable[Iterable[str]]:
     rows = listed("fw1_10k")
-    changed = [row._replace(dst=row.dst.supernet()) if index % 500 == 1 else row for index, row in enumerate(rows)]
-    files = _write(folder / "old", table(rows)), _write(folder / "new", table(changed))
+    return table(rows), table(
+        [row._replace(dst=row.dst.supernet()) if i % 500 == 1 else row for i, row in enumerate(rows)]
+    )
+
+
+DIFFS: dict[str, tuple[float | None, Callable[[], Iterable[Iterable[str]]]]] = {
+    "fw1_10k with 20 rules changed": (3, _changed),
+    "fw1_10k as iptables and as nftables": (3, lambda: (iptables(listed("fw1_10k")), nftables(listed("fw1_10k")))),
+    "333 port forwards with one more": (3, lambda: (forwards(333), forwards(334))),
+    "Docker with 250 published ports, and one withdrawn": (
+        3,
+        lambda: (docker(250), [line for line in docker(250) if "172.16.0.2" not in line]),
+    ),
+}
+
+
+def _diff(sides: Callable[[], Iterable[Iterable[str]]], folder: Path) -> list[str | Path]:
+    files = [_write(folder / name, lines) for name, lines in zip(("old", "new"), sides(), strict=True)]
     return [PPL_COMPILE, "diff", *files, "--format", "json"]
 
 
@@ -227,7 +312,8 @@ def _cases() -> Iterable[Case]:
     for count in 5_000, 50_000:
         yield _checking(f"All rule checks, {count:,} prefix flows", 3 * count / 10_000, lambda n=count: prefixes(n))
     yield _checking("All rule checks, tum-2013.save", 2, lambda: [public("iptables-save/tum-2013.save").read_text()])
-    yield Case("diff of fw1_10k with 20 rules changed", 3, _diff, lambda output: json.loads(output)["changes"])
+    for name, (target, sides) in DIFFS.items():
+        yield Case(f"diff of {name}", target, partial(_diff, sides), lambda output: json.loads(output)["complete"])
 
 
 CASES = list(_cases())

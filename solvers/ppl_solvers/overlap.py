@@ -82,6 +82,10 @@ def common(left: Box, right: Box) -> Box:
     return box
 
 
+def masked_bit(var: Var) -> bool:
+    return var in _BIT_OF
+
+
 def empty(box: Box) -> bool:
     return any(starmap(gt, box.values()))
 

@@ -9,15 +9,15 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import chain, count, islice
-from typing import TypeAlias, TypeGuard
+from typing import TypeAlias
 
 from ppl_solvers.budget import NEVER, Deadline
-from ppl_solvers.formula import TRUE, And, Formula, In, Masked, Not, Or, Point, Var, all_of, conjuncts, holds, negate
+from ppl_solvers.formula import TRUE, And, Formula, In, Masked, Not, Or, Point, Var, all_of, conjuncts, negate
 from ppl_solvers.overlap import OverlapIndex, bounds
 from ppl_solvers.ranges import Ranges, complement, contains, intersect
 from ppl_solvers.solver import Engine, new_solver
+from ppl_solvers.wide import index_of, is_wide, true_at
 
 Refute: TypeAlias = Callable[[Point], Formula | None]
 """Gives a formula that holds at the point and at no point that is wanted, or None to take the point."""
@@ -28,8 +28,6 @@ _CASES = 20, 40, 150
 """For each attempt."""
 _MAX_PARTS = 4000
 _LOOKAHEAD = 200
-_WIDE = 24
-"""A disjunction of more operands is looked up in an index, and not gone through."""
 
 _Domain: TypeAlias = tuple[Ranges, int, int]
 """The values within these ranges that have this value under this mask."""
@@ -115,11 +113,11 @@ class Space:
     def possible(self, options: Or, domains: Mapping[Var, _Domain]) -> Iterable[Formula]:
         """Leaves out operands of a wide disjunction that cannot hold within the domains."""
         operands = options.operands
-        if len(operands) <= _WIDE:
+        if not is_wide(options):
             return operands
         if options not in self._indexes:
             meant = (all_of(each, *(self.meanings.get(part, TRUE) for part in conjuncts(each))) for each in operands)
-            own = OverlapIndex(list(map(bounds, meant)), range(len(operands))) if self.meanings else _index(options)
+            own = OverlapIndex(list(map(bounds, meant)), range(len(operands))) if self.meanings else index_of(options)
             self._indexes[options] = own
         box = {var: (ranges[0][0], ranges[-1][1]) for var, (ranges, _, _) in domains.items()}
         return map(operands.__getitem__, self._indexes[options].meeting(box, 0, len(operands)))
@@ -151,7 +149,7 @@ class Space:
                     return case.point
                 broken = excluded, False
             mended = case.mended(broken, self, parts)
-            pending.append((_whole_first(mended) if _is_wide(broken[0]) else mended, excluded))
+            pending.append((_whole_first(mended) if is_wide(broken[0]) else mended, excluded))
             while (following := next(pending[-1][0], None)) is None:
                 if (excluded := pending.pop()[1]) is not None:
                     stubborn.append(excluded)
@@ -178,7 +176,7 @@ class Space:
                 if low <= point[var] <= high:
                     break
                 nicer, values = {**point, var: low}, dict[int, bool]()
-                if all(_value(formula, nicer, values) for formula in formulas) and refute(nicer) is None:
+                if all(true_at(formula, nicer, values) for formula in formulas) and refute(nicer) is None:
                     point = nicer
                     break
         return point
@@ -231,7 +229,7 @@ class _Case:
             elif (earlier := given.setdefault(id(formula), goal)) is not goal:
                 if earlier[1] != wanted:
                     return None
-            elif wanted == (type(formula) is And) and (wanted or len(formula.operands) <= _WIDE):
+            elif wanted == (type(formula) is And) and (wanted or not is_wide(formula)):
                 if next(parts) > _MAX_PARTS:
                     raise TooHard
                 goals += [(operand, wanted) for operand in formula.operands]
@@ -249,7 +247,7 @@ class _Case:
     def broken(self) -> _Goal | None:
         values: dict[int, bool] = {}
         for goal in self.open:
-            if _value(goal[0], self.point, values) != goal[1]:
+            if true_at(goal[0], self.point, values) != goal[1]:
                 return goal
         return None
 
@@ -279,10 +277,6 @@ class _Case:
         return ([(operand, True)] for operand in operands) if wanted else [[(operand, False) for operand in operands]]
 
 
-def _is_wide(formula: Formula) -> TypeGuard[Or]:
-    return type(formula) is Or and len(formula.operands) > _WIDE
-
-
 def _whole_first(cases: Iterator[_Case]) -> Iterator[_Case]:
     """Among many ways to meet a goal, there is often one that breaks no other."""
     breaking = []
@@ -294,41 +288,11 @@ def _whole_first(cases: Iterator[_Case]) -> Iterator[_Case]:
     yield from chain(breaking, cases)
 
 
-@lru_cache(maxsize=1024)
-def _index(wide: Or) -> OverlapIndex:
-    return OverlapIndex([bounds(operand) for operand in wide.operands], range(len(wide.operands)))
-
-
 def _near(ranges: Ranges, low: int, high: int) -> Ranges:
     """Leaves out most of a big set's ranges that lie outside these bounds."""
     if len(ranges) < 8:
         return ranges
     return ranges[max(bisect_left(ranges, (low, 0)) - 1, 0) : bisect_left(ranges, (high + 1, 0))]
-
-
-def true_at(formula: Formula, point: Point) -> bool:
-    """As `holds`, for a formula without `Maybe` that may share many parts."""
-    return _value(formula, point, {})
-
-
-def _value(formula: Formula, point: Point, known: dict[int, bool]) -> bool:
-    if type(formula) is In:
-        return contains(formula.ranges, point.get(formula.var, 0))
-    if type(formula) is Not:
-        return not _value(formula.operand, point, known)
-    if type(formula) is not And and type(formula) is not Or:
-        return bool(holds(formula, point))
-    if (value := known.get(id(formula))) is None:
-        operands: Iterable[Formula] = formula.operands
-        if _is_wide(formula):
-            operands = map(formula.operands.__getitem__, _index(formula).at(point))
-        value = type(formula) is And
-        for operand in operands:
-            if _value(operand, point, known) != value:
-                value = not value
-                break
-        known[id(formula)] = value
-    return value
 
 
 def _next_match(low: int, value: int, mask: int) -> int:

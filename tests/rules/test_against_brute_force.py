@@ -14,7 +14,7 @@ from ppl_solvers.formula import holds
 from tests.rules.random_rules import PACKETS, ends, hit_ids, random_firewall, random_match, stops_some
 
 AS_IF_LONG = {
-    "ppl_solvers.search._WIDE": 1,
+    "ppl_solvers.wide._WIDE": 1,
     "ppl_solvers.search._CASES": (1, 2, 30),
     "ppl_solvers.overlap._UNINDEXED": 0,
     "ppl_compiler.encodings.course._WORTH_AN_INDEX": 1,

@@ -3,6 +3,7 @@
 import pytest
 
 import ppl_compiler
+from benchmarks.rules import docker, forwards
 
 
 @pytest.fixture
@@ -25,3 +26,59 @@ def test_a_witness_leaves_with_its_translated_header(write):
 def test_a_table_that_nothing_calls_counts_only_beside_an_unknown_action(first, relation, write):
     old, new = (write(f"table=0 actions={first}\ntable=1 actions=output:{port}\n", f"{port}.flows") for port in (2, 3))
     assert ppl_compiler.diff(old, new).relation == relation
+
+
+def reported(path, *codes):
+    findings = ppl_compiler.check(path, select=list(codes)).findings
+    return [(finding.code, *(subject.span.line for subject in finding.subjects)) for finding in findings]
+
+
+@pytest.mark.parametrize("first", ["-p udp -j ACCEPT", "-p udp -j DROP", "-j LOG"])
+def test_a_rule_that_a_write_keeps_from_matching_names_that_write(first, write):
+    rules = f"-A INPUT {first}\n-A INPUT -j MARK --set-xmark 0/0xf0\n-A INPUT -m mark --mark 0x10/0x10 -j ACCEPT\n"
+    assert reported(write(rules), "unmatchable-rule", "shadowed-rule", "redundant-rule") == [("unmatchable-rule", 3, 2)]
+
+
+def test_a_write_that_only_some_packets_get_is_not_why_a_rule_is_dead(write):
+    rules = "-A INPUT -j ACCEPT\n-A INPUT -p tcp -j MARK --set-mark 0\n-A INPUT -m mark --mark 1 -j DROP\n"
+    assert reported(write(rules), "unmatchable-rule", "shadowed-rule") == [("shadowed-rule", 3, 1)]
+
+
+@pytest.mark.parametrize(("message", "findings"), [("echo-request", 1), ("destination-unreachable", 0)])
+def test_only_an_icmp_request_gets_a_banned_source_in(message, findings, write):
+    rules = f"-P INPUT DROP\n-A INPUT -p icmp --icmp-type {message} -j ACCEPT\n-A INPUT -s 192.0.2.1 -j DROP\n"
+    assert len(reported(write(rules), "ineffective-ban")) == findings
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "findings"), [("", "", 1), ("-m recent --set", "", 0), ("", "-m recent --set", 0)]
+)
+def test_a_rule_with_an_effect_that_is_not_modelled_is_neither_removable_nor_an_heir(first, second, findings, write):
+    rules = f"-A INPUT -p tcp --dport 7 {first} -j DROP\n-A INPUT -p tcp {second} -j DROP\n"
+    assert len(reported(write(rules), "removable-rule")) == findings
+
+
+def test_only_the_standby_chains_of_a_tool_may_be_unused(write):
+    rules = "-N ufw-user-limit\n-N KUBE-MARK-DROP\n-N ufw-user-input\n-A INPUT -j ACCEPT\n"
+    assert reported(write(rules), "unused-chain") == [("unused-chain", 3)]
+
+
+def test_chains_that_double_at_each_level_are_refused_before_they_are_unrolled(write):
+    chains = [f"-N c{level}" for level in range(41)]
+    jumps = [f"-A c{level} -j c{level + 1}" for level in range(40)]
+    assert not ppl_compiler.check(write("\n".join([*chains, "-A INPUT -j c0", *jumps, *jumps, ""]))).complete
+
+
+def test_each_published_port_is_found_without_a_solver(write, monkeypatch):
+    monkeypatch.delattr("ppl_solvers.search.new_solver")
+    findings = ppl_compiler.check(write("\n".join(docker(60)) + "\n")).findings
+    assert [(f.code, f.witness.traffic["dst_port"]) for f in findings] == [
+        ("published-port", 10_000 + i) for i in range(60)
+    ]
+
+
+def test_diff_finds_just_the_forward_that_was_added(write):
+    old, new = (write("\n".join(forwards(count)) + "\n", str(count)) for count in (30, 31))
+    difference = ppl_compiler.diff(old, new)
+    assert {change.direction for change in difference.changes} == {"looser", "other"}
+    assert all("10.1.0.30" in change.predicate or "198.18.0.30" in change.predicate for change in difference.changes)

@@ -5,11 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cache
 
-from ppl_compiler.encodings.steps import Step, Unrolling
+from ppl_compiler.encodings.steps import DENIES, FOREVER, Step
+from ppl_compiler.encodings.unrolling import Unrolling
 from ppl_compiler.encodings.versions import Values, Versions
-from ppl_solvers.formula import FALSE, And, Formula, In, Point, Var, all_of, any_of, conjuncts, holds, negate
+from ppl_solvers.formula import (
+    FALSE,
+    And,
+    Formula,
+    In,
+    Maybe,
+    Point,
+    Var,
+    all_of,
+    any_of,
+    conjuncts,
+    holds,
+    negate,
+    rewrite,
+)
 from ppl_solvers.overlap import Box, Only, OverlapIndex, bounds, encloses
-from ppl_solvers.search import Refute, true_at
+from ppl_solvers.search import Refute
+from ppl_solvers.wide import true_at
 
 _WORTH_AN_INDEX = 8
 """So many different tests of one version."""
@@ -21,7 +37,7 @@ class Course:
         self.limits, self.picked = unrolled.limits, unrolled.picked
         self._pool = unrolled.pool
         self.boxes = [bounds(step.guard) for step in steps]
-        self.versions = Versions(self, unrolled.versions, self.firing) if unrolled.versions else None
+        self.versions = Versions(self, unrolled.versions, self.unskipped) if unrolled.versions else None
         self._stretches = list(self._indexed())
         self.index = None if self.versions else self._stretches[0][-1]
         self._by_position: Callable[[Callable[[Step], object]], Only] = cache(lambda only: lambda at: only(steps[at]))
@@ -41,7 +57,7 @@ class Course:
                 self._skips.setdefault(step.until, []).append(step.position)
         self._skip_indexes: dict[int, OverlapIndex] = {}
         self._taken: dict[tuple[int, tuple[int, ...], tuple[Step, ...]], Formula] = {}
-        self._fired: dict[int, Formula] = {}
+        self._fired: dict[tuple[Step, Callable[[Step], bool]], Formula] = {}
 
     def _indexed(self) -> Iterator[tuple[int, int, OverlapIndex]]:
         """A version has no value before its position, so a new index starts at each that many guards differ in."""
@@ -57,13 +73,18 @@ class Course:
 
     def matches(self, point: Point, without: Container[Step] = (), idle: bool = False) -> Iterator[tuple[Step, bool]]:
         """Each step whose guard the point meets, and whether it fires. With `idle`, also those that do nothing."""
-        steps, resume, values = self.steps, 0, self._values(point)
+        steps, values = self.steps, self._values(point)
+        resume, dropped = 0, False
         for _, _, index in self._stretches:
             for position in index.at(values, None if idle else self._busy):
                 step = steps[position]
                 if _meets(step.guard, values) and step not in without:
-                    if fires := position >= resume:
-                        resume = step.until
+                    fires = position >= resume and not dropped
+                    if position >= resume:
+                        if step.until == FOREVER and step.decision == DENIES:
+                            dropped = True
+                        else:
+                            resume = step.until
                         if step.write and isinstance(values, Values):
                             values.fire(step)
                     yield step, fires
@@ -89,6 +110,10 @@ class Course:
     def field_of(self, var: Var) -> Var:
         """The field of which the variable is a version."""
         return self.versions.by_var[var].field if self.versions and var in self.versions.by_var else var
+
+    def by_fields(self, formula: Formula) -> Formula:
+        """The formula with each version replaced by its field."""
+        return rewrite(formula, lambda at, _: at if isinstance(at, Maybe) else at._replace(var=self.field_of(at.var)))
 
     def meeting(
         self, box: Box, start: int = 0, stop: int | None = None, only: Callable[[Step], object] | None = None
@@ -180,11 +205,18 @@ class Course:
 
     def firing(self, step: Step) -> Formula:
         """Exactly the packets for which the step fires."""
-        if step.position not in self._fired:
-            earlier = self.meeting(self.boxes[step.position], 0, step.rank, skips)
+        return self._past(step, skips)
+
+    def unskipped(self, step: Step) -> Formula:
+        """Those, and the ones that were dropped before it. That is simpler, and will do where these do not matter."""
+        return self._past(step, _lets_live)
+
+    def _past(self, step: Step, only: Callable[[Step], bool]) -> Formula:
+        if (step, only) not in self._fired:
+            earlier = self.meeting(self.boxes[step.position], 0, step.rank, only)
             taken = (self.taken(other, step.position) for other in earlier if other.until > step.position)
-            self._fired[step.position] = self._less(step, any_of(*taken))
-        return self._fired[step.position]
+            self._fired[step, only] = self._less(step, any_of(*taken))
+        return self._fired[step, only]
 
     def _less(self, step: Step, excepted: Formula) -> Formula:
         return self.guard(step) if excepted is FALSE else self.pooled(all_of(self.guard(step), negate(excepted)))
@@ -203,6 +235,10 @@ class Course:
     def resolve(self, formula: Formula) -> Formula:
         """The formula over the packet as it came, without versions."""
         return self.versions.resolve(formula) if self.versions else formula
+
+
+def _lets_live(step: Step) -> bool:
+    return skips(step) and step.decision != DENIES
 
 
 def _returns(step: Step) -> bool:

@@ -1,55 +1,51 @@
 """The packets that both sides accept, but with different addresses, ports or marks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from ppl_compiler.checks.diff.changes import subjects_of
+from ppl_compiler.checks.diff.edits import stops
 from ppl_compiler.checks.diff.sides import Side
-from ppl_compiler.encodings.steps import DENIES, Step, target
+from ppl_compiler.encodings.steps import Step, target
 from ppl_compiler.model.differences import Change
 from ppl_compiler.model.evaluate import Exit
 from ppl_compiler.model.fields import FIELDS
 from ppl_compiler.model.values import show_value
 from ppl_solvers.formula import Formula, Point, Var, all_of, any_of, masked, negate
-from ppl_solvers.search import true_at
+from ppl_solvers.overlap import bounds
 from ppl_solvers.solver import Engine
+from ppl_solvers.wide import confined, true_at
 
 
-def rewrite_changes(old: Side, new: Side, engine: Engine) -> Iterator[Change]:
-    if not old.final or _writes(old) == _writes(new):
-        return
+def rewrite_changes(old: Side, new: Side, edits: Iterable[Formula], engine: Engine) -> Iterator[Change]:
     differing = {field: _differs(old, new, field) for field in old.final}
     wanted = [any_of(*differing.values())]
 
     def stopped(point: Point) -> Formula | None:
         for course in old.way.course, new.way.course:
-            if stop := next(filter(_stops, course.fired(point)), None):
-                return course.firing(stop)
+            if stop := next(filter(stops, course.fired(point)), None):
+                return course.unskipped(stop)
         return None
 
+    def find(edit: Formula) -> Point | None:
+        return space.find([confined(all_of(edit, *wanted), bounds(edit))], stopped, engine)
+
     space = old.way.space
-    while (point := space.find(wanted, stopped, engine)) is not None:
+    for point in (point for edit in edits for point in iter(partial(find, edit), None)):
         fields = [field for field, differs in differing.items() if true_at(differs, point)]
         steps = [_last_write(side, fields, point) for side in (old, new)]
-        region = [side.way.course.firing(step) for side, step in zip((old, new), steps, strict=True) if step]
-        region.append(any_of(*(differing[field] for field in fields)))
+        region = [side.way.course.unskipped(step) for side, step in zip((old, new), steps, strict=True) if step]
+        box = bounds(all_of(*region))
+        region.append(confined(any_of(*(differing[field] for field in fields)), box))
         wanted.append(negate(all_of(*region)))
-        stops = [
-            side.way.course.firing(step)
-            for side, write in zip((old, new), steps, strict=True)
-            for step in side.way.course.meeting(side.way.course.boxes[write.position] if write else {})
-            if _stops(step)
+        stopping = [
+            course.unskipped(step)
+            for course in (old.way.course, new.way.course)
+            for step in course.meeting(box, only=stops)
         ]
-        traffic = all_of(*region, *map(negate, stops))
+        traffic = confined(all_of(*region, *map(negate, stopping)), box)
         certain = space.find([old.surely(traffic)])
         yield _change((old, new), steps, fields, certain or point, traffic, certain is not None)
-
-
-def _stops(step: Step) -> bool:
-    return step.decision == DENIES or step.unknown
-
-
-def _writes(side: Side) -> list[object]:
-    return [(step.write, side.way.course.firing(step)) for step in side.way.course.steps if step.write]
 
 
 def _differs(old: Side, new: Side, field: Var) -> Formula:

@@ -6,7 +6,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ppl_compiler.checks.rules.ways import Way
-from ppl_compiler.encodings.steps import Ask, Unrolling, target
+from ppl_compiler.encodings.steps import target
+from ppl_compiler.encodings.unrolling import Ask, Unrolling
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import If, Program
 from ppl_compiler.model.settings import Settings
@@ -131,7 +132,10 @@ def _sides(
         return Unrolling(ask=ask).alone(content) if isinstance(content, Table) else Unrolling(ask=ask).program(content)
 
     askings: list[list[_Asking]] = [[], []]
-    rows = [unroll(content, _noting(asked)) for content, asked in zip(contents, askings, strict=True)]
+    rows = [
+        unroll(content, _noting(asked, rule_sets[0].format == rule_sets[1].format))
+        for content, asked in zip(contents, askings, strict=True)
+    ]
     flags = _flags(*askings)
     if any(askings):
         rows = [unroll(content, _answering(names)) for content, names in zip(contents, flags, strict=True)]
@@ -148,10 +152,11 @@ def _sides(
     return old, new
 
 
-def _noting(asked: list[_Asking]) -> Ask:
+def _noting(asked: list[_Asking], by_chain: bool) -> Ask:
     def ask(text: str, rule: Rule | None) -> Formula:
         if rule is None or rule.actions:  # whether a rule logs changes nothing
-            asked.append((text, rule and frozenset(bounds(rule.match).items())))
+            chain = rule and by_chain and rule.id.rpartition(":")[0]
+            asked.append((text, (chain, rule and frozenset(bounds(rule.match).items()))))
         return flag(text)
 
     return ask

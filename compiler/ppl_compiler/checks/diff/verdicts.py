@@ -6,19 +6,20 @@ with a rule that was added, removed, changed or moved are searched.
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from ppl_compiler.checks.diff.changes import verdict_change
+from ppl_compiler.checks.diff.edits import horizon, in_both
 from ppl_compiler.checks.diff.sides import Side
 from ppl_compiler.encodings.steps import DENIES, Step
 from ppl_compiler.model.differences import Change
-from ppl_solvers.formula import FALSE, Formula, Point, all_of, conjuncts, negate
+from ppl_solvers.formula import FALSE, TRUE, Formula, Point, all_of, conjuncts, negate
 from ppl_solvers.overlap import Box, OverlapIndex, bounds, common, encloses
-from ppl_solvers.search import true_at
 from ppl_solvers.solver import Engine
+from ppl_solvers.wide import Settling, confined, true_at
 
 
 class _Verdict(NamedTuple):
@@ -82,45 +83,66 @@ def _deciders(side: Side) -> Iterator[tuple[Step, str, Formula]]:
             yield step, shown[id(step.decision)], step.guard
         return
     # An accept or return is final when it skips the last step that could stop the packet.
-    horizon = max((step.position for step in course.steps if step.decision == DENIES or step.unknown), default=-1)
-    for step in course.steps:
+    last_stop = horizon(course)
+    last = course.steps[last_stop].stage.end if course.versions and last_stop >= 0 else len(course.steps)
+    for step in [*course.steps[:last], *course.steps[last:][-1:]]:  # later stages, such as source NAT, only rewrite
         if step.unknown:
-            yield step, f"unknown: {step.decision}", course.taken(step, max(horizon, step.position))
-        elif step.until > horizon and (step.decision is not None or step.position < horizon):
+            yield step, f"unknown: {step.decision}", course.taken(step, max(last_stop, step.position))
+        elif step.until > last_stop and (step.decision is not None or step.position < last_stop):
             yield (
                 step,
                 "dropped" if step.decision == DENIES else "delivered",
-                course.taken(step, max(horizon, step.position)),
+                course.taken(step, max(last_stop, step.position)),
             )
 
 
-def verdict_changes(old: Side, new: Side, engine: Engine) -> Iterator[Change]:
+def verdict_changes(old: Side, new: Side, edits: list[Formula], engine: Engine) -> Iterator[Change]:
+    """Only packets that meet one of the edits can differ."""
     before, after = _List(old), _List(new)
-    kept = _in_both(before.keys(), after.keys())
-    kept_after = set(kept.values())
-    pairs = {
-        (first, second)
-        for first, verdict in before.verdicts.items()
-        if first not in kept
-        for second in after.rivals(before.boxes[first], verdict.outcome)
-    } | {
-        (first, second)
-        for second, verdict in after.verdicts.items()
-        if second not in kept_after
-        for first in before.rivals(after.boxes[second], verdict.outcome)
-    }
+    kept = in_both(before.keys(), after.keys())
+    kept_after = {second: first for first, second in kept.items()}
+    pairs: dict[tuple[int, int], list[Formula]] = defaultdict(list)
+    for edit in edits:
+        old.way.deadline.check()
+        for pair in {
+            *_opposed(before, after, kept_after, edit),
+            *(p[::-1] for p in _opposed(after, before, kept, edit)),
+        }:
+            pairs[pair].append(edit)
     doubtful = any(verdict.sure is not verdict.possible for row in (before, after) for verdict in row.verdicts.values())
-    for first, second in sorted(pairs):
+    for (first, second), within in sorted(pairs.items()):
         goals = (before, first), (after, second)
-        sure = _search(old, goals, True, engine)
-        unsure = _search(old, goals, False, engine, outside=sure and sure[1]) if doubtful else None
+        sure = _search(old, goals, within, True, engine)
+        unsure = _search(old, goals, within, False, engine, outside=sure and sure[1]) if doubtful else None
         steps = before.verdicts[first].step, after.verdicts[second].step
         for found in filter(None, (sure, unsure)):
             yield verdict_change((old, new), steps, *found, sure=found is sure)
 
 
+def _opposed(own: _List, other: _List, twins: dict[int, int], edit: Formula) -> Iterator[tuple[int, int]]:
+    """Each verdict that the other side lacks, with those there that may decide otherwise near an edit."""
+    kept, box = set(twins.values()), bounds(edit)
+    settled = Settling(box)
+
+    @cache
+    def near(row: _List, position: int) -> bool:
+        return not box or settled(row.verdicts[position].possible) is not FALSE
+
+    for position in own.meeting(box, len(own.boxes)):
+        if position not in kept and near(own, position):
+            for rival in other.rivals(common(own.boxes[position], box), own.verdicts[position].outcome):
+                twin = twins.get(rival, position)  # an earlier one takes the rival's packets first
+                if (twin >= position or own.verdicts[twin].step.unknown) and near(other, rival):
+                    yield position, rival
+
+
 def _search(
-    side: Side, goals: tuple[tuple[_List, int], ...], sure: bool, engine: Engine, outside: Formula | None = None
+    side: Side,
+    goals: tuple[tuple[_List, int], ...],
+    within: list[Formula],
+    sure: bool,
+    engine: Engine,
+    outside: Formula | None = None,
 ) -> tuple[Point, Formula] | None:
     """A packet that gets to both verdicts, and all such packets."""
     space = side.way.space
@@ -130,37 +152,17 @@ def _search(
     def refute(point: Point) -> Formula | None:
         return next((taken for row, goal in goals if (taken := row.refute(point, goal, sure)) is not None), None)
 
-    if engine != "auto" and space.find(own, refute, engine) is None:
-        return None
-    if (point := space.find(own, refute)) is None:
-        return None
     box = common(*(row.boxes[goal] for row, goal in goals))
+    for edit in within:
+        wanted = own if edit is TRUE else [confined(all_of(edit, *own), common(box, bounds(edit)))]
+        if engine != "auto" and space.find(wanted, refute, engine) is None:
+            continue
+        if (point := space.find(wanted, refute)) is not None:
+            break
+    else:
+        return None
     earlier = dict.fromkeys(
         row.taking(position, goal, sure) for row, goal in goals for position in row.meeting(box, goal)
     )
-    return point, all_of(*own, *map(negate, earlier))
-
-
-def _in_both(old: dict[int, Hashable], new: dict[int, Hashable]) -> dict[int, int]:
-    """Positions of a long common subsequence, by patience sorting."""
-
-    def numbered(keys: dict[int, Hashable]) -> Iterator[tuple[int, Hashable]]:
-        seen: Counter[Hashable] = Counter()
-        for position, key in keys.items():
-            seen[key] += 1
-            yield position, (key, seen[key])
-
-    places = {key: place for place, key in numbered(new)}
-    tops: list[int] = []
-    below: dict[int, tuple[int, int | None]] = {}
-    for position, key in numbered(old):
-        if (place := places.get(key)) is not None:
-            pile = bisect_left(tops, place)
-            below[place] = position, tops[pile - 1] if pile else None
-            tops[pile : pile + 1] = [place]
-    kept: dict[int, int] = {}
-    last = tops[-1] if tops else None
-    while last is not None:
-        position, previous = below[last]
-        kept[position], last = last, previous
-    return kept
+    traffic = all_of(*own, *map(negate, earlier))
+    return point, traffic if within == [TRUE] else confined(traffic, box)

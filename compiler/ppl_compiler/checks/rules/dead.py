@@ -1,7 +1,7 @@
 """Dead rules: those that no packet gets to and matches, however the matches that are not modelled turn out."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, takewhile
+from itertools import chain
 
 from ppl_compiler.checks.rules.ways import Line, Test, Way, line_of, subject_of
 from ppl_compiler.checks.rules.words import listing, verb
@@ -38,7 +38,8 @@ def dead_rules(dead: dict[Line, list[Test]]) -> Iterator[Finding]:
         samples = {(way, step): way.space.find([way.course.guard(step)]) for way, step in tests}
         matchable = {test: point for test, point in samples.items() if point is not None}
         if not matchable:
-            yield _unmatchable(*tests[0])
+            write = next(filter(None, (_rewriting(*test) for test in tests)), None)
+            yield _undone(tests[0][1], write) if write else _unmatchable(*tests[0])
         elif all(writers := [_undoing(*test, point) for test, point in matchable.items()]):
             yield _undone(next(iter(matchable))[1], next(filter(None, writers)))
         elif finding := _covered(matchable):
@@ -60,13 +61,27 @@ def _unmatchable(way: Way, step: Step) -> Finding:
     return Finding("unmatchable-rule", f"{name} can never match: {why}", subjects, hint=hint, cause=cause)
 
 
+def _rewriting(way: Way, step: Step) -> Step | None:
+    """For a rule that nothing fits: a write that changes a packet which would fit it as it came."""
+    point = way.space.find([way.course.by_fields(step.guard)]) if way.course.versions else None
+    return _last_write(way, step, point, fired=True) if point else None
+
+
 def _undoing(way: Way, step: Step, sample: Point) -> Step | None:
     """A write because of which only packets that have left before it still fit the rule."""
-    course = way.course
-    tested = {course.field_of(var) for var in variables(step.guard)} if course.versions else ()
-    earlier = takewhile(lambda match: match[0].position < step.position, course.matches(sample) if tested else ())
-    missed = [other for other, fires in earlier if not fires and other.write and target(other.write) in tested]
-    return missed[-1] if missed and line_of(missed[-1]) and not way.space.find([course.undisturbed(step)]) else None
+    missed = _last_write(way, step, sample, fired=False) if way.course.versions else None
+    return missed if missed and way.space.find([way.course.undisturbed(step)]) is None else None
+
+
+def _last_write(way: Way, step: Step, point: Point, fired: bool) -> Step | None:
+    """Among the user's writes to a field that the step tests."""
+    tested, last = variables(way.course.by_fields(step.guard)), None
+    for other, fires in way.course.matches(point):
+        if other.position >= step.position:
+            break
+        if fires == fired and other.write and target(other.write) in tested and line_of(other):
+            last = other
+    return last
 
 
 def _undone(step: Step, write: Step) -> Finding:
@@ -135,17 +150,23 @@ def _decided(samples: dict[Test, Point], alike: bool) -> _Decided | None:
         first = next((o for o in course.fired(sample) if o.decision is not None and o.until > step.position), None)
         if first and fits(first) and not first.unknown:
             return way, sample, first
-        box = course.boxes[step.position]
-        last = next(course.walls(step), step).position
-        earlier = list(takewhile(lambda other: other.rank <= last, course.meeting(box, 0, step.rank, way.may_take)))  # noqa: B023
-        returns = any(other.decision is None and other.until > step.position for other in earlier)
-        later = course.meeting(box, step.position, only=way.may_take) if returns else ()
-        for other in chain(earlier, later):
-            if other.position >= step.stage.end:
-                break
+        for other in _takers(way, step):
             if fits(other) and not other.unknown and (point := way.find(other, also=[course.guard(step)])):
                 return way, point, other
     return None
+
+
+def _takers(way: Way, dead: Step) -> Iterator[Step]:
+    """The steps of its stage that may really get some packets of a dead one."""
+    course, returned = way.course, False
+    box, last = course.boxes[dead.position], (way.wall(dead) or dead).position
+    for step in course.meeting(box, 0, dead.rank, way.may_take):
+        if step.rank > last:
+            break
+        returned |= step.decision is None and step.until > dead.position
+        yield step
+    if returned:
+        yield from course.meeting(box, dead.position, dead.stage.end, way.may_take)
 
 
 def _escape(samples: dict[Test, Point], among: _Among, used: dict[Step, None], via: Step | None = None) -> Point | None:
@@ -171,7 +192,8 @@ def _cover(samples: dict[Test, Point], among: _Among) -> _Cover | None:
     """A minimal set of lines that take all packets of the tests; a single line where one plainly does."""
     way, step = next(iter(samples))
     own = line_of(step)
-    for wall in way.course.walls(step) if len(samples) == 1 else ():
+    first = way.wall(step) if len(samples) == 1 else None
+    for wall in chain([first], way.course.walls(step)) if first else ():
         if among(wall, step) and (line := line_of(wall)) and line != own:
             return {line: wall}
     used: dict[Step, None] = {}

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from ppl_compiler.checks.rules.ways import CONNECTS, FROM_OUTSIDE, Line, Way, line_of, names, subject_of
-from ppl_compiler.encodings.steps import DENIES, DESTINATION, Step, Unrolling, target
+from ppl_compiler.encodings.steps import DENIES, DESTINATION, Step, target
+from ppl_compiler.encodings.unrolling import Unrolling
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Pick, Program, Set, flatten
 from ppl_compiler.model.findings import Finding
@@ -100,7 +101,7 @@ def _passing(taken: Way, translation: Step, plain: Way, deny: Step, last: Point 
 
     def stopped(point: Point) -> Formula | None:
         stop = next((step for step in course.fired(point) if step.decision == DENIES or step.unknown), None)
-        return course.taken(stop, course.steps[-1].position) if stop else None
+        return course.unskipped(stop) if stop else None
 
     wanted = [course.guard(translation), plain.course.guard(deny), CONNECTS, FROM_OUTSIDE, *plain.course.limits]
     refute = first_of([course.keeping_from(translation), plain.course.keeping_from(deny), stopped])

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from ppl_compiler.encodings.course import Course
-from ppl_compiler.encodings.steps import Step, in_order
+from ppl_compiler.encodings.steps import Step
+from ppl_compiler.encodings.unrolling import in_order
 from ppl_compiler.model.actions import Call, End, Program
 from ppl_compiler.model.evaluate import Exit, judge
 from ppl_compiler.model.fields import FIELDS

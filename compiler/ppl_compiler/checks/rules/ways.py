@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from ppl_compiler.checks.rules.replay import Replay
 from ppl_compiler.encodings.course import Course, skips
-from ppl_compiler.encodings.steps import Step, Unrolling
+from ppl_compiler.encodings.steps import Step
+from ppl_compiler.encodings.unrolling import Unrolling
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Program
 from ppl_compiler.model.findings import Extent, Subject, Unchecked, Witness
@@ -75,6 +76,7 @@ class Way:
         self._limited = variables(self.space.universe)
         self._exists: dict[tuple[tuple[Var, int], ...], bool] = {}
         self._reaching: dict[Step, Point | None] = {}
+        self._walls: dict[Step, Step | None] = {}
         self._recent: Point | None = None
         self.replay = Replay(rule_set, name, program, course)
 
@@ -135,7 +137,15 @@ class Way:
         return reduce(common, [*[self.course.boxes[goal.position] for goal in goals], *map(bounds, also)])
 
     def _walled(self, goals: Sequence[Step], box: Box, without: Sequence[Step]) -> bool:
+        if len(goals) == 1 and box is self.course.boxes[goals[0].position] and without == ():
+            return self.wall(goals[0]) is not None
         return any(any(self.course.walls(goal, box, without)) for goal in goals)
+
+    def wall(self, step: Step) -> Step | None:
+        """The first step that plainly takes all of its packets."""
+        if step not in self._walls:
+            self._walls[step] = next(self.course.walls(step), None)
+        return self._walls[step]
 
     def reaching(self, step: Step) -> Point | None:
         """Any packet for which the step fires."""
