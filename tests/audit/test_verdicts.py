@@ -178,9 +178,10 @@ def test_a_zone_of_named_hosts_asks_about_no_others(domains):
     assert domains.audit(origin, INSIDE_JOB).exit_code() == 0
 
 
-def test_a_sender_inside_is_followed_into_the_origin(domains):
+@pytest.mark.parametrize("drawn", ["", "define node a1; define link <a1:2, b1:1>; define host IT 10.0.1.0/24 at a1:1;"])
+def test_a_sender_inside_is_followed_into_the_origin(domains, drawn):
     foreign = INSIDE_JOB.replace("priority=0 actions=drop", "priority=15,ip,nw_dst=10.0.1.0/24 actions=output:1", 1)
-    foreign += "define node a1; define link <a1:2, b1:1>; define host IT 10.0.1.0/24 at a1:1;"
+    foreign += drawn
     report = domains.audit(DEVICES + policy("<*,IT>", "src_ip == 10.9.0.0/16 || src_ip == 10.0.1.7", "deny"), foreign)
     assert (report.findings[0].witness.start, report.findings[0].witness.end) == ("payroll", "IT")
 
@@ -209,6 +210,7 @@ def test_what_holds_network_wide_needs_an_answer_about_every_sender(domains, sta
         ("assert p tcp_dst == 23 -> AG !at(DB);", False),
         ("assert p at(b3) && tcp_dst == 23 -> AG !at(DB);", False),
         ("assert p at(hosts) && tcp_dst == 23 -> AG !at(DB);", False),
+        ("assert p !at(IT) && tcp_dst == 23 -> AG !at(DB);", False),
         ("assert p at(IT) && tcp_dst == 22 -> AG !at(DB);", True),
     ],
 )
@@ -220,3 +222,34 @@ def test_a_start_that_was_not_asked_about_is_unchecked(domains):
     domains.audit(DEVICES + policy("<IT,*,DB>", SSH, "deny"), INSIDE_JOB)
     domains.file("origin.ppl", DEVICES + "define zone both {IT, b3};" + policy("<both,*,DB>", SSH, "deny"))
     assert verdicts(domains.verify()) == {"p": "unchecked"}
+
+
+def test_a_sender_that_can_only_forge_the_traffic_stays_hidden(domains):
+    domains.audit(DEVICES + policy("*", f"{SSH}, src_ip == 10.0.1.0/24", "deny"), INSIDE_JOB)
+    assert "payroll" not in domains.reply.read_text()
+
+
+def test_a_sender_whose_packets_go_to_the_controller_is_no_pass(domains):
+    foreign = INSIDE_JOB.replace("priority=5,ip actions=output:1", "priority=5,ip actions=controller")
+    assert verdicts(domains.audit(DEVICES + policy("*", SSH, "deny"), foreign)) == {"p": "unchecked"}
+
+
+def test_a_router_without_addresses_gives_away_no_host_and_forges_none(domains):
+    foreign = HONEST.replace("priority=20,tcp,nw_dst", "priority=20,in_port=1,tcp,nw_dst")
+    foreign += "define link <r:1, b3:3>; define routes r { 10.0.2.12/32 dev 1 };"
+    origin = DEVICES + policy("*", f"{SSH}, src_ip == 10.0.1.0/24", "deny")
+    assert verdicts(domains.audit(origin, foreign)) == {}
+    report = domains.audit(DEVICES + policy("*", SSH, "deny"), foreign)
+    assert [finding.witness.start for finding in report.findings] == ["r"]
+    assert "10.9." not in domains.reply.read_text()
+
+
+def test_a_check_that_is_ignored_needs_no_answer(domains):
+    domains.audit(DEVICES + "define slice red {a1:1};", agreed="dst_ip == DB")
+    assert domains.verify(ignore=["slice-leak"]).exit_code() == 0
+
+
+def test_two_foreign_hosts_may_have_a_hidden_way_between_them(domains):
+    origin = DEVICES + "define host payroll 10.9.9.9;" + policy("<payroll,*,DB>", "dst_port == 80", "permit")
+    origin += "q admin {b1, b3} {dst_port == 80} {*} {deny};"
+    assert "policy-conflict" not in {finding.code for finding in domains.audit(origin).findings}

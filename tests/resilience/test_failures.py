@@ -104,6 +104,13 @@ def test_survive_holds_against_the_devices(write):
     assert summary(check(write(PAIR + routes % "10.2.0.0/24 dev p2 metric 5\n" + promise))) == []
 
 
+def test_survive_leaves_a_broken_demand_to_check(write):
+    text = "define routes r1 { 10.3.0.0/24 dev p1 }\nkeep ops {<r1,*,r2>} {dst_ip in b} {*} {survive := 1}"
+    assert [finding.code for finding in check(write(PAIR + text), ignore=["black-hole"]).findings] == [
+        "policy-violation"
+    ]
+
+
 def test_a_limit_is_told(monkeypatch):
     monkeypatch.setattr(scenarios, "MOST_SETS", 1)
     report = check_resilience(EXAMPLES / "ring.ppl", failures=1)

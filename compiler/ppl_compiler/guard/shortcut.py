@@ -8,14 +8,14 @@ get to that restriction's end. Whatever it cannot prove is left to the engine.
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence, Set
 
-from ppl_compiler.guard.entries import NOT_IP, Change, Effect, Entry
+from ppl_compiler.guard.entries import NOT_IP, Change, Effect
 from ppl_compiler.guard.index import Prefix, Touch, Winners
 from ppl_compiler.guard.state import State
 from ppl_compiler.guard.watched import Watched, only_filters
 from ppl_compiler.model.network import shown_port
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.topology import Place
-from ppl_solvers.ranges import Range, Ranges, intersect
+from ppl_solvers.ranges import Range, Ranges, contains, intersect
 
 _Arrival = tuple[Hashable, str, str | None]
 """A table or group, its device, and the port that the packet came in by."""
@@ -44,16 +44,14 @@ class Shortcut:
 
     def suspects(self, touched: Iterable[Touch], changes: Sequence[Change], undo: Sequence[Change]) -> list[Range]:
         """The destinations whose packets may have a new fault."""
-        suspects = self._despite_tags((*changes, *undo)) if self._state.pushing_tags else []
+        suspects: list[Range] = []
+        if self._state.pushing_tags:  # a packet with two tags is no IP, so an entry that seems hidden may take it
+            prefixes = (entry.prefix for _, _, entry in (*changes, *undo) if entry)
+            suspects += (prefix for prefix in prefixes if contains((prefix,), NOT_IP[0]))
         for touch in touched:
             if self._circling(touch) is not _NOWHERE:
                 suspects += touch[0].destinations()
         return suspects
-
-    def _despite_tags(self, changes: Iterable[Change]) -> list[Range]:
-        """A packet with two tags is no IP, so it may take an entry that seems hidden, and go on to a later table."""
-        entries = (entry for _, _, entry in changes if entry)
-        return [e.prefix for e in entries if e.prefix[0] <= NOT_IP[0] <= e.prefix[1] or e.stage != e.device]
 
     def new_cycles(self, touched: Iterable[Touch]) -> set[str] | None:
         """The devices on the way to loops, where one entry can have brought no other fault, and they had none."""
@@ -83,7 +81,7 @@ class Shortcut:
             rewritten = not first and any(intersect(prefix, other.effect.targets) for other in state.rewriting)
             if rewritten or intersect(sent, self._watched.always):
                 return None
-        if entry.effect.drops and first and not state.reentering and _wins_alone(entry, winners.get(device, ())):
+        if entry.effect.drops and first and not state.reentering and entry in winners.get(device, ()):
             return _NOWHERE
         if self._holes and self._opens_hole(node, device, before if first else None):
             return None
@@ -171,7 +169,3 @@ _LONGEST_WALK = 400  # well within Python's stack
 
 def _answers_all(winners: Winners) -> bool:
     return bool(winners) and (winners[-1].whole or any(entry.whole for entry in winners))
-
-
-def _wins_alone(entry: Entry, winners: Winners) -> bool:
-    return [other for other in winners if other.rank == entry.rank] == [entry]

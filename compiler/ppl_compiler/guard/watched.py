@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from copy import copy
 
 from ppl_compiler.guard.entries import EVERYTHING, destinations_of, is_unknown, targets_of
 from ppl_compiler.model.actions import DROP, flatten
 from ppl_compiler.model.document import Firewall
+from ppl_compiler.model.fields import IS_IP
 from ppl_compiler.model.findings import Unchecked
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.policies import Nodes
@@ -46,6 +48,8 @@ class Watched:
         from ppl_compiler.checks.network.duties import Duties
         from ppl_compiler.checks.network.reachable import wishes
 
+        network = copy(network)
+        network.ip_packets = IS_IP  # policies cover IPv6 as soon as some entry names it
         duties = Duties(network, settings)
         for restriction in duties.restrictions:
             destinations = destinations_of(restriction.packets)
