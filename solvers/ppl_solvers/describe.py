@@ -8,7 +8,7 @@ MOST_BOXES = 64
 
 def formula_of(sets: Sets, points: Set) -> Formula:
     """An equal formula, of a size in proportion to the diagram."""
-    done: dict[Set, Formula] = {}
+    done = sets.described
 
     def visit(node: Set) -> Formula:
         level = node.node_var()
@@ -17,7 +17,10 @@ def formula_of(sets: Sets, points: Set) -> Formula:
         if node not in done:
             var = sets.owners[level]
             branches = branches_of(sets, node, var).items()
-            done[node] = any_of(*(all_of(_test(sets, values, var), visit(rest)) for rest, values in branches))
+            for _, values in branches:
+                if values not in done:
+                    done[values] = _test(sets, values, var)
+            done[node] = any_of(*(all_of(done[values], visit(rest)) for rest, values in branches))
         return done[node]
 
     return visit(sets.diagram(points))

@@ -1,6 +1,6 @@
 """Finds the values of each variable that nothing tells apart, so that a set needs only a few bits for it."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from random import Random
@@ -30,15 +30,19 @@ class Classes:
         self._starts = sorted(changes)
         self._members: list[list[tuple[int, int]]] = []
         self._class_at: list[int] = []
+        self._below: dict[int, int] = {}
+        """For each start, how many classes have a lower value."""
         numbers: dict[int, int] = {}
         signature = 0
         for start, end in zip(self._starts, [*self._starts[1:], top + 1], strict=True):
             signature ^= changes[start]
+            self._below[start] = len(numbers)
             if signature not in numbers:
                 numbers[signature] = len(numbers)
                 self._members.append([])
             self._members[numbers[signature]].append((start, end - 1))
             self._class_at.append(numbers[signature])
+        self._below[top + 1] = len(numbers)
         self.lowest = [members[0][0] for members in self._members]
         self.width = (len(self.lowest) - 1).bit_length()
 
@@ -48,15 +52,15 @@ class Classes:
     def bounds(self, ranges: Ranges) -> list[int]:
         """For one of the given sets: the class numbers at which membership flips. Spare numbers repeat the last."""
         flips: list[int] = []
-        lowest = self.lowest
+        below = self._below
         for low, high in ranges:
-            first, beyond = bisect_left(lowest, low), bisect_right(lowest, high)
+            first, beyond = below[low], below[high + 1]
             if first < beyond:
                 if flips and flips[-1] == first:
                     flips[-1] = beyond
                 else:
                     flips += first, beyond
-        return flips[:-1] if flips and flips[-1] == len(lowest) else flips
+        return flips[:-1] if flips and flips[-1] == len(self.lowest) else flips
 
     def values(self, numbers: Ranges) -> Ranges:
         return merge(member for low, high in numbers for members in self._members[low : high + 1] for member in members)

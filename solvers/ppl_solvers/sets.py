@@ -37,6 +37,8 @@ class Sets:
         self.variables = self._levels.keys()
         self._bits: list[Set] = []
         self.owners: list[Var] = []
+        self.described: dict[BCDDFunction, Formula] = {}
+        """What `formula_of` has made, as the sets of one question share most of their nodes."""
         self._known: dict[Formula, Set] = {}
         self._suffixes: dict[tuple[int, ...], Set] = {}
         self._substitutions: dict[Rewrite, BCDDSubstitution] = {}

@@ -22,8 +22,8 @@ from ppl_solvers.formula import FALSE, TRUE, Formula, Var, all_of, between, equa
 from ppl_solvers.sets import Set, Sets, union
 from ppl_solvers.terms import Rewrite, Term, decrement, splice
 
-MAX_STATES = 200_000
-"""How many different sets of rewrites one device may have under way."""
+MAX_LOOKUPS, LOOKUPS_PER_RULE = 50_000, 10
+"""How often one device may enter a table with another history of rewrites. Each rule adds to that."""
 _TRAVELLING = frozenset(var for var, field in FIELDS.items() if field.travels)
 
 
@@ -85,6 +85,7 @@ class Executor:
     def _summarise(self, box: Box, packets: Set | None) -> Summary:
         self._box, self._asked, self._impossible = box, 0, self._sets.nothing
         self._oracles: set[Var] = set()
+        self._budget, self._entered = MAX_LOOKUPS, set[Table]()
         self._fates: dict[Fate, Set] = {}
         self._hits: dict[Rule, Set] = {}
         self._leaving: dict[tuple[str, tuple[int, int] | None], _States] = {}
@@ -166,9 +167,13 @@ class Executor:
             _merge(ends, self._program(program, states).items())
             last = max(last, self._asked)
         self._asked = last
-        if len(ends) > MAX_STATES:
-            raise Undecided(f"one device rewrites packets in over {MAX_STATES} ways")
+        self._spend(0, ends)
         return ends
+
+    def _spend(self, lookups: int, states: _States) -> None:
+        self._budget -= lookups
+        if self._budget < len(states):
+            raise Undecided("packets have too many ways through the tables of one device")
 
     def _choose(self, branches: tuple[Program, ...], states: _States) -> _States:
         count = len(branches)
@@ -248,6 +253,10 @@ class Executor:
 
     def _table(self, table: Table, states: _States) -> _States:
         self._deadline.check()
+        if table not in self._entered:
+            self._entered.add(table)
+            self._budget += LOOKUPS_PER_RULE * table.size
+        self._spend(len(states), states)
         visit = (table, frozenset(states.items()))
         if visit in self._stack or recurses_too_deep([called for called, _ in self._stack]):
             return self._action(a.End("loop", ENDLESS_CALLS), states)
@@ -282,6 +291,8 @@ class Executor:
 
 @lru_cache(4096)
 def _may_leave(output: a.Output, port: str) -> Formula:
+    if port in output.but:
+        return FALSE
     value = port_value(port)
     elsewhere = TRUE if output.back else negate(equals(IN_PORT, value))
     if isinstance(output.port, Var):

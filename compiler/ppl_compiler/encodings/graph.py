@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ppl_compiler.encodings.execution import Executor, Fate, Summary
-from ppl_compiler.encodings.packets import packet_sets
+from ppl_compiler.encodings.packets import as_sent, packet_sets
 from ppl_compiler.model import fields as f
+from ppl_compiler.model.actions import Outcome
 from ppl_compiler.model.network import Network, Wire
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.topology import Place
@@ -33,6 +34,11 @@ class Step(NamedTuple):
     """What crossing the wire does: it sets `IN_PORT`, and may strip the overlay."""
 
     @property
+    def outcome(self) -> Outcome | None:
+        """How the copy ends here, if it does."""
+        return None if self.wire else self.fate.outcome
+
+    @property
     def redirects(self) -> bool:
         return _redirects(self.fate)
 
@@ -42,7 +48,7 @@ class Step(NamedTuple):
 
 
 def _redirects(fate: Fate) -> bool:
-    return any(var in _DESTINATIONS for var, _ in fate.rewrite)
+    return bool(fate.rewrite) and any(var in _DESTINATIONS for var, _ in fate.rewrite)
 
 
 def sets_for(networks: Sequence[Network], settings: Settings, formulas: Iterable[Formula] = ()) -> Sets:
@@ -123,7 +129,7 @@ class Graph:
     @cached_property
     def sent_twins(self) -> dict[Var, Var]:
         changing = self.network.survey.written | {var for var, _ in self._overlay} | {f.IN_PORT}
-        return {var: self.sets.twin(var, "sent") for var in f.FIELDS if var in changing}
+        return {var: as_sent(self.sets, var) for var in f.FIELDS if var in changing}
 
     def as_sent(self, packets: Set, fields: Iterable[Var] = f.FIELDS) -> Set:
         """Makes a set speak of these fields as they were sent, however they are rewritten on the way.

@@ -3,6 +3,7 @@
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.survey import Survey
+from ppl_solvers.formula import Var
 from ppl_solvers.sets import Sets
 from ppl_solvers.solver import new_solver
 
@@ -21,7 +22,18 @@ def packet_sets(survey: Survey, settings: Settings) -> Sets:
     order = dict.fromkeys((*survey.first_choices, *_FIRST, *survey.scratch, *_ADDRESSES, *_TRANSPORT, *f.FIELDS))
     capacity = min(max(survey.size * _NODES_PER_RULE, _FEWEST_NODES), _MOST_NODES if survey.size > 10**6 else 2**25)
     if settings.engine == "auto":
-        return Sets(survey.layout, order, capacity)
-    from ppl_solvers.solved import SolvedSets
+        sets = Sets(survey.layout, (), capacity)
+    else:
+        from ppl_solvers.solved import SolvedSets
 
-    return SolvedSets(survey.layout, order, capacity, new_solver(settings.engine), settings.deadline)
+        sets = SolvedSets(survey.layout, (), capacity, new_solver(settings.engine), settings.deadline)
+    for var in order:
+        if var in survey.written and var in f.FIELDS:
+            sets.levels(as_sent(sets, var))
+        sets.levels(var)
+    return sets
+
+
+def as_sent(sets: Sets, var: Var) -> Var:
+    """Holds the field's first value however it is rewritten. It stands next to the field, as the two are often tied."""
+    return sets.twin(var, "sent")

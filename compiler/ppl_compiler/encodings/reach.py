@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol, TypeAlias
 
 from ppl_compiler.encodings.graph import Graph, Step
+from ppl_compiler.model.fields import RECEIVER, SENDER
 from ppl_compiler.model.network import Entrance
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.trace import Position, Trail, Visit, extend_trail
@@ -19,6 +20,8 @@ from ppl_solvers.sets import Set
 MAX_STATES = 2_000_000
 MAX_ROUTE_STEPS = 50_000
 """How far one question may search among the routes through nodes without tables."""
+_TOO_MANY_ROUTES = "there are too many routes through the nodes without forwarding tables"
+_TAGS = frozenset({SENDER, RECEIVER})
 
 
 class Monitor(Protocol):
@@ -88,7 +91,7 @@ class Reach:
         self.moves: dict[State, list[Move]] = {}
         self._into: dict[State, list[tuple[State, Step]]] = {}
         self._tried: dict[State, dict[int, Move | None]] = {}
-        self._ranked: tuple[Sets | None, dict[State, int]] = None, {}
+        self._sorted: tuple[Sets | None, dict[State, list[Move]]] = None, {}
         self._budget = MAX_ROUTE_STEPS
         self._explore(bounds)
 
@@ -96,6 +99,7 @@ class Reach:
         graph, present = self.graph, self.present
         for _, state, packets in self.starts:
             if state.seen is not None:
+                packets = graph.sets.exists(packets, _TAGS)
                 present[state] = present.get(state, self._nothing) | (packets if bounds is None else packets & bounds)
         followed: Sets = {}
         pending = _Worklist(present, graph)
@@ -109,6 +113,8 @@ class Reach:
                     if grown != known:
                         present[target] = grown
                         pending.add(target)
+            if self._routes and len(present) > MAX_ROUTE_STEPS + len(graph.network.devices):
+                raise Undecided(_TOO_MANY_ROUTES)
             if len(present) > MAX_STATES:
                 raise Undecided(f"the network has over {MAX_STATES} states to search")
 
@@ -232,12 +238,12 @@ class Reach:
         self._budget -= 1
         graph.settings.deadline.check()
         if self._budget < 0:
-            raise Undecided("there are too many routes through the nodes without forwarding tables")
+            raise Undecided(_TOO_MANY_ROUTES)
         if visit in stack:
             return self._nothing
         parts: list[Set] = []
         found = self._nothing
-        for move in sorted(self.moves[state], key=lambda move: self._rank(move, sets)):
+        for move in self._nearest_first(state, sets):
             step, _, target = move
             onward = {}
             if target in sets and (ahead := graph.after(step, wanted & ~found) & sets[target]).satisfiable():
@@ -254,25 +260,28 @@ class Reach:
 
     def can_end(self, start: State, trail: Trail, sets: Sets, goal: Goal) -> bool:
         """False where a route through open nodes has cut itself off from the goal. Searching on would take for ever."""
-        network, queue, seen = self.graph.network, [start], {start}
+        network, pending, seen = self.graph.network, [start], {start}
         barred = set(trail) if network.open_nodes_can_circle else set()
-        for state in queue:
+        while pending:
+            state = pending.pop()
             if not barred or network.devices[state.node].has_table:
                 return True
             turns = network.topology.nodes[state.node].kind == "middlebox"
-            for move in self.moves[state]:
+            for move in reversed(self._nearest_first(state, sets)):
                 if move.step.redirects or goal(move) is not None:
                     return True
                 if (target := move.target) in sets and target not in seen and (turns or target.node not in barred):
                     seen.add(target)
-                    queue.append(target)
+                    pending.append(target)
         return False
 
-    def _rank(self, move: Move, sets: Sets) -> int:
-        """Sets are made nearest the goal first, so this tries the shortest ways first."""
-        if self._ranked[0] is not sets:
-            self._ranked = sets, {state: index for index, state in enumerate(sets)}
-        return -1 if move.target is None else self._ranked[1].get(move.target, 0)
+    def _nearest_first(self, state: State, sets: Sets) -> list[Move]:
+        """The state's moves. Sets are made nearest the goal first, so their order gives the shortest ways."""
+        if self._sorted[0] is not sets:
+            ranks = {None: -1} | {each: index for index, each in enumerate(sets)}
+            moves = {each: sorted(its, key=lambda m: ranks.get(m.target, 0)) for each, its in self.moves.items()}
+            self._sorted = sets, moves
+        return self._sorted[1].get(state, [])
 
     def leads_into(self, sets: Sets, sent: Position, tags: Point) -> Callable[[Position], bool]:
         """A guide for the tracer: whether a concrete packet is still within the sets."""

@@ -1,6 +1,6 @@
 """The primitive actions that every format lowers to. A program is a tuple of them, run in order.
 
-They are tuples, which hash fast and compare by their fields alone. A `tag` keeps apart the kinds whose fields are alike.
+They are tuples, which hash fast and compare by their fields alone. A `tag` keeps apart kinds whose fields are alike.
 """
 
 from __future__ import annotations
@@ -94,6 +94,8 @@ class Output(NamedTuple):
     port: str | Var | None
     back: bool = False
     next_hop: tuple[int, int] | None = None
+    but: tuple[str, ...] = ()
+    """Ports that get no copy."""
 
 
 class End(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from ppl_compiler.model import actions as a
 from ppl_compiler.model.actions import Action, Outcome, Program
@@ -19,6 +19,8 @@ MAX_CALL_DEPTH = 320
 _MOST_REENTRIES = 64  # as in Open vSwitch
 MAX_RUNS = 20_000
 """How many ways one packet may take through one device."""
+MAX_HITS = 5_000
+"""How many rules may match it on one way. Open vSwitch gives up after 4,096 lookups."""
 
 
 class Box(NamedTuple):
@@ -53,7 +55,7 @@ class _Run(NamedTuple):
     status: Literal["going", "return", "accept", "ended"] = "going"
 
     def set(self, field: Var, value: int) -> _Run:
-        return self._replace(packet={**self.packet, field: value})
+        return _Run({**self.packet, field: value}, *self[1:])
 
     def assume(self, text: str) -> _Run:
         return self if text in self.assumptions else self._replace(assumptions=(*self.assumptions, text))
@@ -68,6 +70,7 @@ class _Run(NamedTuple):
         return self._replace(exits=(*self.exits, copy))
 
 
+_T = TypeVar("_T")
 _Stack = tuple[tuple[Table, Packet], ...]
 Picks = Mapping[Var, Iterable[int]]
 """Values to try where a `Pick` offers too many to try them all."""
@@ -114,10 +117,10 @@ class _Evaluator:
     def program(self, program: Program, run: _Run, stack: _Stack) -> list[_Run]:
         runs = [run]
         for action in program:
-            runs = _advance(runs, lambda run, action=action: self.action(action, run, stack))  # type: ignore[misc]
+            runs = _advance(runs, self.action, action, stack)
         return runs
 
-    def action(self, action: Action, run: _Run, stack: _Stack) -> Iterable[_Run]:
+    def action(self, action: Action, run: _Run, stack: _Stack) -> list[_Run]:
         packet = run.packet
         match action:
             case a.Set(field, value, mask):
@@ -175,6 +178,7 @@ class _Evaluator:
         ports = self.box.ports or () if named is None else [named]
         if isinstance(output.port, Var) and named not in (self.box.ports or ()):
             return []
+        ports = [port for port in ports if port not in output.but]
         return [port for port in ports if output.back or port_value(port) != packet.get(IN_PORT, 0)]
 
     def send(self, port: str, next_hop: tuple[int, int] | None, run: _Run, stack: _Stack) -> Iterator[_Run]:
@@ -185,6 +189,8 @@ class _Evaluator:
             yield _resume(run, end if end.status == "ended" else end.exit("delivered", port, next_hop))
 
     def table(self, table: Table, run: _Run, stack: _Stack) -> list[_Run]:
+        if len(run.rules) > MAX_HITS:
+            raise Undecided(f"a packet matches over {MAX_HITS:,} rules on its way through one device")
         if (table, run.packet) in stack or recurses_too_deep([called for called, _ in stack]):
             return [run.exit("loop", why=ENDLESS_CALLS)._replace(status="ended")]
         stack = (*stack, (table, run.packet))
@@ -192,7 +198,7 @@ class _Evaluator:
             ends = [end for run, program in _winners(table, run) for end in self.program(program, run, stack)]
         else:
             runs = _returned(self.rules_in_turn(table, run, stack))
-            ends = _advance(runs, lambda run: self.program(table.default, run, stack))
+            ends = _advance(runs, self.program, table.default, stack)
         return _returned(ends)
 
     def rules_in_turn(self, table: Table, run: _Run, stack: _Stack) -> list[_Run]:
@@ -215,8 +221,10 @@ class _Evaluator:
         return done + going
 
 
-def _advance(runs: list[_Run], step: Callable[[_Run], Iterable[_Run]]) -> list[_Run]:
-    ends = [end for run in runs for end in (step(run) if run.status == "going" else (run,))]
+def _advance(runs: list[_Run], step: Callable[[_T, _Run, _Stack], list[_Run]], what: _T, stack: _Stack) -> list[_Run]:
+    ends: list[_Run] = []
+    for run in runs:
+        ends += step(what, run, stack) if run.status == "going" else (run,)
     if len(ends) > MAX_RUNS:
         raise Undecided(f"a packet has over {MAX_RUNS} ways through one device")
     return ends

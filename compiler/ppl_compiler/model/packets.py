@@ -69,7 +69,7 @@ def show_packet(packet: Packet) -> dict[str, str | int]:
     shown: dict[str, str | int] = {}
     for var, field in FIELDS.items():
         value = packet.get(var, 0)
-        if value == field.usual or (var, value) == (f.ETH_TYPE, f.IPV6) or not holds(field.present, packet):
+        if value == field.usual or not holds(field.present, packet) or (value == f.IPV6 and var == f.ETH_TYPE):
             continue
         if var == f.VLAN_TCI and value >> 12 == 1:
             shown["vlan"] = value & 0xFFF

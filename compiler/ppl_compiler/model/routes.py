@@ -23,6 +23,12 @@ class Demand(NamedTuple):
         return first.text if first else "*", last.text if last else "*"
 
 
+class End(NamedTuple):
+    item: Nodes | None
+    packets: Formula = TRUE
+    """Those with its addresses."""
+
+
 class Demands:
     """`Demands(topology, exists).of(policy)`, where `exists` says whether any traffic point satisfies a formula."""
 
@@ -36,22 +42,23 @@ class Demands:
 
     def of(self, policy: Policy) -> Iterator[Demand]:
         for pattern in policy.patterns if policy.demands else ():
-            first, last = pattern.items[0], pattern.items[-1]
-            sources, destinations = self._ends(policy, first, "src"), self._ends(policy, last, "dst")
+            sources, destinations = self.ends(policy, pattern)
             if len(pattern.items) == 1:
-                for end, _ in sources:
-                    yield Demand(policy, _with_items(pattern, (end,)), policy.traffic)
+                yield from (Demand(policy, _with_items(pattern, (end.item,)), policy.traffic) for end in sources)
                 continue
-            zoned = bool((first and first.each) or (last and last.each))
             for (source, sent), (destination, received) in product(sources, destinations):
-                if not (zoned and source and destination and source.names == destination.names):
-                    items = (source, *pattern.items[1:-1], destination)
-                    yield Demand(policy, _with_items(pattern, items), all_of(policy.traffic, sent, received))
+                if not (is_zoned(pattern) and source and destination and source.names == destination.names):
+                    yield Demand(
+                        policy, with_ends(pattern, source, destination), all_of(policy.traffic, sent, received)
+                    )
 
-    def _ends(self, policy: Policy, item: Nodes | None, side: str) -> list[tuple[Nodes | None, Formula]]:
-        """Each end with its addresses. Where the policy names no address of any of them, it is taken as written."""
+    def ends(self, policy: Policy, pattern: Pattern) -> tuple[list[End], list[End]]:
+        return self._ends(policy, pattern.items[0], "src"), self._ends(policy, pattern.items[-1], "dst")
+
+    def _ends(self, policy: Policy, item: Nodes | None, side: str) -> list[End]:
+        """Where the policy names no address of any of them, it is taken as written."""
         if item is None or (len(item.names) != 1 and not item.each):
-            return [(item, TRUE)]
+            return [End(item)]
         names = sorted(item.names, key=self._order.__getitem__)
         ends = {name: Nodes(frozenset({name}), name) if item.each else item for name in names}
         addresses = self._addresses[side]
@@ -59,8 +66,18 @@ class Demands:
             name for name in names if name in addresses and self._exists(all_of(policy.traffic, addresses[name]))
         }
         if not fitting:
-            return [(end, TRUE) for end in ends.values()]
-        return [(ends[name], addresses.get(name, TRUE)) for name in names if name in fitting or name not in addresses]
+            return [End(end) for end in ends.values()]
+        return [End(ends[n], addresses.get(n, TRUE)) for n in names if n in fitting or n not in addresses]
+
+
+def is_zoned(pattern: Pattern) -> bool:
+    """Whether it makes a demand for each pair of ends."""
+    first, last = pattern.items[0], pattern.items[-1]
+    return len(pattern.items) > 1 and bool((first and first.each) or (last and last.each))
+
+
+def with_ends(pattern: Pattern, source: Nodes | None, destination: Nodes | None) -> Pattern:
+    return _with_items(pattern, (source, *pattern.items[1:-1], destination))
 
 
 def addressed(by_version: Mapping[int, Ranges], side: str) -> Formula:

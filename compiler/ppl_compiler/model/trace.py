@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Outcome
+from ppl_compiler.model.bearings import Bearings
 from ppl_compiler.model.evaluate import Exit, Picks, evaluate
 from ppl_compiler.model.findings import Hop, Subject, Witness
 from ppl_compiler.model.network import Network, Wire, shown_port
@@ -16,12 +17,15 @@ from ppl_compiler.model.packets import show_packet
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.values import port_value
 from ppl_solvers.budget import NEVER, Deadline, Undecided
-from ppl_solvers.formula import holds
+from ppl_solvers.formula import Var, holds
 
 MAX_STEPS = 200_000
 """How many devices the copies of one packet may pass in all."""
 NO_ROUTE = "no route leads to a host that owns its destination"
 NO_OWNER = "no host that it can reach owns its destination"
+_BLANK = dict.fromkeys(f.FIELDS, 0)
+_STAYING = [var for var, field in f.FIELDS.items() if not field.travels]
+_DESTINATION = f.ETH_TYPE, f.DST_IP, f.DST_IP6
 Trail = tuple[str, ...]
 """The nodes since the last forwarding table or change of destination. Open nodes keep it a route."""
 
@@ -101,6 +105,8 @@ def start_at(place: Place, packet: f.Packet) -> Position:
 class Tracer:
     def __init__(self, network: Network, deadline: Deadline = NEVER) -> None:
         self.network, self._deadline, self._steps = network, deadline, 0
+        self._evaluated = lru_cache(4096)(self._evaluate)
+        self._bearings = lru_cache(64)(self._bearings_for)
 
     def traces(self, start: Position, keep: Callable[[Position], bool] = lambda _: True) -> Iterator[Trace]:
         """Each copy's trace on each choice, through the positions that `keep` lets pass."""
@@ -152,17 +158,14 @@ class Tracer:
         return Witness(show_packet(sent), self.hops(trace), str(first.place), end, self.assumptions(trace))
 
     def hops(self, trace: Trace) -> tuple[Hop, ...]:
-        return tuple(
-            Hop(
-                place.node,
-                shown_port(place.port),
-                shown_port(left.port),
-                show_packet(_on_the_wire(left.packet)),
-                tuple(dict.fromkeys(map(Subject.of, left.rules))),
-            )
-            for place, _, left, _ in trace.visits
-            if self.network.devices[place.node].kind != "host" or left.rules or left.outcome != "delivered"
-        )
+        hops, header, shown = [], None, dict[str, str | int]()
+        for place, _, left, _ in trace.visits:
+            if self.network.devices[place.node].kind != "host" or left.rules or left.outcome != "delivered":
+                if (leaving := _on_the_wire(left.packet)) != header:
+                    header, shown = leaving, show_packet(leaving)
+                rules = tuple(dict.fromkeys(map(Subject.of, left.rules)))
+                hops.append(Hop(place.node, shown_port(place.port), shown_port(left.port), dict(shown), rules))
+        return tuple(hops)
 
     def assumptions(self, trace: Trace) -> tuple[str, ...]:
         texts = [text for visit in trace.visits for text in visit.left.assumptions]
@@ -188,8 +191,8 @@ class Tracer:
         self._deadline.check()
         place, packet, visits, _ = position
         device = self.network.devices[place.node]
-        for index, visit in enumerate(visits):
-            if visit.place == place and visit.has_header_of(packet) and device.has_table:
+        for index, visit in enumerate(visits if device.has_table else ()):
+            if visit.place == place and visit.has_header_of(packet):
                 if all(self.network.devices[later.place.node].has_table for later in visits[index:]):
                     spent = visit.arrived.get(f.TTL, 0) - packet.get(f.TTL, 0)
                     left = visit.left._replace(
@@ -197,11 +200,14 @@ class Tracer:
                     )
                     return [[Trace("loop", (*visits, visit._replace(arrived=packet, left=left)))]]
                 return [[Trace("dropped", visits, NO_ROUTE)]]
-        choices = evaluate(device.box, packet, self._picks)
+        choices = self._evaluated(place.node, tuple(packet.items()))
         nexts = [[onward for copy in copies for onward in self._onward(position, copy)] for copies in choices]
         if device.kind == "open" and self.network.open_nodes_can_circle:
             return [self._nearest_first(copies) for copies in nexts]
         return nexts
+
+    def _evaluate(self, node: str, packet: Iterable[tuple[Var, int]]) -> list[tuple[Exit, ...]]:
+        return evaluate(self.network.devices[node].box, dict(packet), self._picks)
 
     def _onward(self, position: Position, copy: Exit) -> Iterator[Position | Trace]:
         place, packet, visits, trail = position
@@ -225,7 +231,9 @@ class Tracer:
             yield Trace("dropped", (*visits, Visit(place, packet, copy._replace(port=None))), reason)
 
     def _arriving(self, arrived: f.Packet, left: f.Packet, wire: Wire) -> f.Packet:
-        packet = {var: (left if field.travels else arrived).get(var, 0) for var, field in f.FIELDS.items()}
+        packet = {**_BLANK, **left, **{var: arrived.get(var, 0) for var in _STAYING}}
+        while len(packet) > len(_BLANK):
+            packet.popitem()  # scratch space
         if not self.network.topology.links[wire.link].tunnel:
             packet |= dict.fromkeys(f.OVERLAY, 0)
         return packet | {f.IN_PORT: port_value(str(wire.far.port))}
@@ -236,31 +244,23 @@ class Tracer:
 
     def _nearest_first(self, copies: list[Position | Trace]) -> list[Position | Trace]:
         """By their distance from the owner of their destination. One whose trail has cut it off is a dead end."""
-        known: dict[tuple[object, ...], dict[str, int]] = {}
         ranked: list[tuple[int, Position | Trace]] = []
         for copy in copies:
             if isinstance(copy, Trace) or self.network.topology.nodes[copy.place.node].kind != "node":
                 ranked.append((0, copy))
                 continue
-            key = copy.trail, *(copy.packet.get(var) for var in (f.ETH_TYPE, f.DST_IP, f.DST_IP6))
-            distances = known[key] = known.get(key) or self._distances(copy.packet, copy.trail)
-            distance = distances.get(copy.place.node)
-            ranked.append((0, Trace("dropped", copy.visits, NO_ROUTE)) if distance is None else (distance, copy))
+            bearings = self._bearings(*(copy.packet.get(var, 0) for var in _DESTINATION))
+            if bearings.lead_on(copy.place.node, copy.trail):
+                ranked.append((bearings.distances[copy.place.node], copy))
+            else:
+                ranked.append((0, Trace("dropped", copy.visits, NO_ROUTE)))
         return [copy for _, copy in sorted(ranked, key=itemgetter(0))]
 
-    def _distances(self, packet: f.Packet, trail: Trail) -> dict[str, int]:
-        """Off the trail, to the owner of the destination or to whatever else may take the packet or redirect it."""
-        network = self.network
-        queue = [name for name, owned in network.destined.items() if holds(owned, packet)]
-        distances = dict.fromkeys(queue, 0)
-        for sources in (), network.takers:
-            fresh = [name for name in sources if name not in distances and name not in trail]
-            queue, distances = queue + fresh, dict.fromkeys(fresh, len(network.devices)) | distances
-            for node in queue:
-                fresh = [other for other in network.neighbours[node] if other not in distances and other not in trail]
-                distances |= dict.fromkeys(fresh, distances[node] + 1)
-                queue += fresh
-        return distances
+    def _bearings_for(self, *destination: int) -> Bearings:
+        """To its owner, or to whatever else may take the packet or redirect it."""
+        network, packet = self.network, dict(zip(_DESTINATION, destination, strict=True))
+        owners = [name for name, owned in network.destined.items() if holds(owned, packet)]
+        return Bearings(network.neighbours, owners, network.takers)
 
 
 def _on_the_wire(packet: f.Packet) -> f.Packet:

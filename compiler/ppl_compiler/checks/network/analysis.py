@@ -69,6 +69,10 @@ def scope(network: Network, traffic: Formula) -> Formula:
     return all_of(*parts)
 
 
+def number_senders(network: Network) -> None:
+    network.survey.layout.add(*(equals(f.SENDER, number) for number in range(len(network.entrances))))
+
+
 class Analysis:
     """`formulas` are all that will be made sets of, beyond the network's own tests; or `sets` are those to use."""
 
@@ -102,10 +106,10 @@ class Analysis:
                 fars = [wire.far.node for port in ports for wire in network.wires.get(Place(name, port), ())]
                 if name not in network.hosts and not first.text.startswith("!"):
                     places.update(Place(far) for far in fars if far in network.hosts)
-        return [network.entrances[index] for index in sorted(self._order[p] for p in places if p in self._order)]
+        return [network.entrances[index] for index in sorted(self.senders[p] for p in places if p in self.senders)]
 
     @cached_property
-    def _order(self) -> dict[Place, int]:
+    def senders(self) -> dict[Place, int]:
         return {entrance.place: index for index, entrance in enumerate(self.network.entrances)}
 
     @cached_property
@@ -174,7 +178,7 @@ class Analysis:
 
     def ending(self, *outcomes: str) -> Goal:
         def goal(move: Move) -> Set | None:
-            return self.sets.everything if move.step.wire is None and move.step.fate.outcome in outcomes else None
+            return self.sets.everything if move.step.outcome in outcomes else None
 
         return goal
 
@@ -237,13 +241,24 @@ class Analysis:
             for prefix in show_prefixes(self.sets.values(some, family.dst), family.dst.width)
         )
 
+    def signed(self, found: Found) -> Found:
+        """Tags packets with their `SENDER`. That needs `number_senders` before the sets are made."""
+        return [(entrance, packets & self.sender(entrance)) for entrance, packets in found]
+
+    def sender(self, entrance: Entrance) -> Set:
+        return self.sets.of(equals(f.SENDER, self.senders[entrance.place]))
+
+    @cached_property
+    def receivers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.network.devices)}
+
     def genuine(self, found: Found) -> Found:
         return nonempty((entrance, packets & self.sets.of(entrance.genuine)) for entrance, packets in found)
 
     def choose(self, found: Found) -> Position:
         """The packet that a person would most likely send: from a host's own address, to another host's."""
         found = self.genuine(found) or found
-        entrance, packets = min(found, key=lambda item: self._order[item[0].place])
+        entrance, packets = min(found, key=lambda item: self.senders[item[0].place])
         for likely in self._outward(entrance), self._to_hosts:
             packets = narrower if (narrower := packets & likely).satisfiable() else packets
         point = self.sets.example(packets, PREFERRED)
@@ -272,7 +287,11 @@ class Analysis:
         self, reach: Reach, sets: Sets, found: Found, shows: Callable[[Trace], bool], tags: Point | None = None
     ) -> Trace:
         start = self.choose(found)
-        return replayed(self.replay(start, reach.leads_into(sets, start, tags or {}), shows))
+        return replayed(
+            self.replay(
+                start, reach.leads_into(sets, start, {f.SENDER: self.senders[start.place], **(tags or {})}), shows
+            )
+        )
 
     def predicate(self, packets: Set, usual: Set, changed: frozenset[Var] = frozenset()) -> Formula:
         """A short formula for the packets. It leaves out the port, and what is `usual` in fields that are unchanged."""
@@ -287,7 +306,8 @@ class Analysis:
         return f"at {last.id} ({last.span}), packets from {trace.visits[0].place} {what}"
 
     def extents(self, found: Found, end: str) -> list[Extent]:
-        return [Extent(str(entrance.place), end, formula_of(self.sets, packets)) for entrance, packets in found]
+        unsigned = ((entrance, self.sets.exists(packets, frozenset({f.SENDER}))) for entrance, packets in found)
+        return [Extent(str(entrance.place), end, formula_of(self.sets, packets)) for entrance, packets in unsigned]
 
     def subject(self, visit: Visit, role: str) -> Subject:
         """The rule that decided at a hop, or else its device."""

@@ -70,7 +70,7 @@ class Bypasses:
         self.denied = analysis.graph.as_sent(analysis.graph.union(tagged) & ~passed, _SOURCE)
 
     def goal(self, move: Move) -> Set | None:
-        return self.denied if move.step.wire is None and move.step.fate.outcome == "delivered" else None
+        return self.denied if move.step.outcome == "delivered" else None
 
     def results(self) -> Iterator[Result]:
         analysis, sets = self.analysis, self.analysis.sets

@@ -1,22 +1,22 @@
 """Demands against the devices: every packet must be delivered along a matching trace, on every choice."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cached_property
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Found, nonempty
+from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Found, nonempty, number_senders
 from ppl_compiler.checks.network.duties import Delivery
 from ppl_compiler.checks.network.monitors import PolicyMonitor
 from ppl_compiler.encodings.reach import Move, Reach, State, watch
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.findings import Finding, Result, Subject, Unchecked
 from ppl_compiler.model.network import Entrance, Network
-from ppl_compiler.model.policies import Policy
+from ppl_compiler.model.policies import Pattern, Policy
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.trace import NO_ROUTE, Trace, start_at
 from ppl_compiler.model.values import port_value
 from ppl_solvers.budget import Undecided
-from ppl_solvers.formula import Var, all_of, equals
+from ppl_solvers.formula import FALSE, TRUE, Var, all_of, equals
 from ppl_solvers.sets import Set
 
 _ANSWERING = {f.STATE: f.ESTABLISHED, f.REPLY: 1, f.TCP_FLAGS: f.SYN | f.ACK, f.ICMP_TYPE: 0, f.MARK: 0, f.TTL: 64}
@@ -29,9 +29,15 @@ _ENDINGS = {
 }
 
 
+class _Unmet(NamedTuple):
+    pattern: Pattern
+    failing: Found
+
+
 def prepare_replies(network: Network) -> None:
     for pair in f.MIRRORED.items():
         network.survey.layout.alike(*pair)
+    number_senders(network)
 
 
 def check_demands(analysis: Analysis, policy: Policy, deliveries: Sequence[Delivery]) -> Iterator[Result]:
@@ -47,9 +53,10 @@ def check_demands(analysis: Analysis, policy: Policy, deliveries: Sequence[Deliv
             )
         elif doubtful := demand.failing(hoping=False):
             if failing := demand.failing(hoping=True):
-                unmet.append(_Unmet(demand, failing))
+                unmet += demand.by_pair(failing)
             elif not doubt:
-                doubt = analysis.doubt(next(t for t in demand.replay(doubtful, False) if t.outcome in UNSETTLED))
+                traces = _replay(analysis, policy, demand.by_pair(doubtful)[0], hoping=False)[1]
+                doubt = analysis.doubt(next(trace for trace in traces if trace.outcome in UNSETTLED))
     if unmet:
         yield _finding(analysis, policy, unmet)
     elif doubt:
@@ -65,45 +72,64 @@ class DemandCheck:
         self.entrances = analysis.entrances_of(policy.patterns)
         others = [entrance for entrance in self.entrances if entrance.place not in ends or len(ends) > 1]
         self.starts = analysis.genuine(analysis.starts(analysis.sets.of(delivery.packets), others))
-        self.answered = cache(self._answered)
+        self._bundle = bundle = delivery.bundle
+        if bundle and len(ends) > 1:
+            self.starts = nonempty((e, p & ~self._met_at(e.place) if e.place in ends else p) for e, p in self.starts)
+        if policy.replies or (bundle and bundle.sources.at):
+            self.starts = nonempty(analysis.signed(self.starts))
 
     def failing(self, hoping: bool) -> Found:
         """With `hoping`, a packet counts as delivered where it is not known what becomes of it."""
-        graph = self.analysis.graph
-        groups = [[start] for start in self.starts] if self.policy.replies else [self.starts]
-        good = [item for starts in groups for item in self._succeeding(starts, hoping)]
+        graph, reach = self.analysis.graph, self._reach
+        answered = self._answered(hoping) if self.policy.replies else None
+
+        def goal(move: Move) -> Set | None:
+            if not self._arrives(move):
+                return graph.sets.everything if hoping and move.step.outcome in UNSETTLED else None
+            met = self._met_at(move.step.end)
+            return met if answered is None else met & answered[move.step.end]
+
+        good = [packets for _, packets in reach.sent(reach.must(goal), goal, every_choice=True)]
         if self.pattern.items[0] is None and self.analysis.network.wires:  # from somewhere is enough
-            anywhere = graph.sets.exists(graph.union(packets for _, packets in good), frozenset({f.IN_PORT}))
-            good = [(entrance, anywhere) for entrance, _ in good]
-        return nonempty((entrance, sent & ~met) for (entrance, sent), (_, met) in zip(self.starts, good, strict=True))
+            good = [graph.sets.exists(graph.union(good), frozenset({f.IN_PORT, f.SENDER}))] * len(good)
+        return nonempty((entrance, sent & ~met) for (entrance, sent), met in zip(self.starts, good, strict=True))
 
-    def _succeeding(self, starts: Found, hoping: bool) -> Iterator[tuple[Entrance, Set]]:
-        everything = self.analysis.sets.everything
+    def by_pair(self, failing: Found) -> list[_Unmet]:
+        parts = self._bundle.split(self.analysis.sets, failing) if self._bundle else [(self.pattern, failing)]
+        return [_Unmet(*part) for part in parts]
+
+    @cached_property
+    def _reach(self) -> Reach:
+        return Reach(self.analysis.graph, self.starts, self.monitor, self.analysis.bound_for([self.pattern]))
+
+    def _arrives(self, move: Move) -> bool:
+        return move.step.outcome == "delivered" and self.monitor.matches(move.seen)
+
+    def _met_at(self, end: Place) -> Set:
+        return self.analysis.sets.of(self._bundle.received_at(end.node) if self._bundle else TRUE)
+
+    def _answered(self, hoping: bool) -> dict[Place, Set]:
+        """At each end, the packets as delivered there whose replies may get back to their sender."""
+        analysis, sets = self.analysis, self.analysis.sets
+        senders = {entrance.place: analysis.sender(entrance) for entrance, _ in self.starts}
 
         def goal(move: Move) -> Set | None:
-            outcome = None if move.step.wire else move.step.fate.outcome
-            if outcome != "delivered" or not self.monitor.matches(move.seen):
-                return everything if hoping and outcome in UNSETTLED else None
-            return self.answered(move.step.end, starts[0][0].place, hoping) if self.policy.replies else everything
+            if move.step.outcome == "delivered":
+                return senders.get(move.step.end)
+            return sets.everything if hoping and move.step.outcome in UNSETTLED else None
 
-        reach = Reach(self.analysis.graph, starts, self.monitor, self.analysis.bound_for([self.pattern]))
-        return reach.sent(reach.must(goal), goal, every_choice=True)
-
-    def _answered(self, end: Place, origin: Place, hoping: bool) -> Set:
-        """The packets, as delivered at `end`, whose replies may get back to `origin`."""
-        analysis = self.analysis
-
-        def goal(move: Move) -> Set | None:
-            outcome = None if move.step.wire else move.step.fate.outcome
-            back = (outcome == "delivered" and move.step.end == origin) or (hoping and outcome in UNSETTLED)
-            return analysis.sets.everything if back else None
-
-        port = 0 if end.port is None else port_value(end.port)
-        sent = analysis.sets.of(all_of(REPLY_TESTS, equals(f.IN_PORT, port)))
-        reach = Reach(analysis.graph, [(Entrance(end, REPLY_TESTS), sent)])
-        returning = reach.may(reach.seeds(goal)).get(State(end.node), analysis.sets.nothing)
-        turned: dict[Var, Var | int] = {**f.MIRRORED, **_ANSWERING, f.IN_PORT: port}
-        return analysis.sets.before(returning, frozenset(turned.items()))
+        ends = (move.step.end for moves in self._reach.moves.values() for move in moves if self._arrives(move))
+        ports = {end: 0 if end.port is None else port_value(end.port) for end in ends}
+        sent = {end: all_of(REPLY_TESTS, equals(f.IN_PORT, port)) for end, port in ports.items()}
+        reach = Reach(analysis.graph, [(Entrance(end, packets), sets.of(packets)) for end, packets in sent.items()])
+        returning = reach.may(reach.seeds(goal))
+        turned: dict[Var, Var | int] = {**f.MIRRORED, **_ANSWERING}
+        return {
+            end: sets.before(
+                returning.get(State(end.node), sets.nothing), frozenset({*turned.items(), (f.IN_PORT, port)})
+            )
+            for end, port in ports.items()
+        }
 
     def replies(self, trace: Trace) -> Iterator[Trace]:
         sent = trace.visits[0].arrived
@@ -134,15 +160,15 @@ class DemandCheck:
         return traces + [reply for trace in traces if self.arrives(trace) for reply in self.replies(trace)]
 
 
-class _Unmet(NamedTuple):
-    demand: DemandCheck
-    failing: Found
+def _replay(analysis: Analysis, policy: Policy, unmet: _Unmet, hoping: bool) -> tuple[DemandCheck, list[Trace]]:
+    demand = DemandCheck(analysis, policy._replace(patterns=(unmet.pattern,)), Delivery(unmet.pattern, FALSE))
+    return demand, demand.replay(unmet.failing, hoping)
 
 
 def _finding(analysis: Analysis, policy: Policy, unmet: Sequence[_Unmet]) -> Finding:
-    demand, tracer = unmet[0].demand, analysis.tracer
+    tracer = analysis.tracer
     assert analysis.sets.example(analysis.graph.union(packets for _, packets in unmet[0].failing), {}) is not None
-    traces = demand.replay(unmet[0].failing, hoping=True)
+    demand, traces = _replay(analysis, policy, unmet[0], hoping=True)
     start, unanswered = traces[0].visits[0].place, policy.replies and any(map(demand.arrives, traces))
     if unanswered:
         traces = [trace for trace in traces if trace.visits[0].arrived.get(f.REPLY)]
@@ -163,6 +189,6 @@ def _finding(analysis: Analysis, policy: Policy, unmet: Sequence[_Unmet]) -> Fin
         (Subject(policy.id, policy.span, "demands this traffic"), analysis.subject(last, "is where it ends")),
         tracer.witness(trace),
         f"let this traffic through at {last.place.node}, or narrow the policy",
-        {"unmet": tuple(item.demand.pattern.text for item in unmet)} if more else {},
-        extents=lambda: [e for item in unmet for e in analysis.extents(item.failing, item.demand.pattern.text)],
+        {"unmet": tuple(item.pattern.text for item in unmet)} if more else {},
+        extents=lambda: [e for item in unmet for e in analysis.extents(item.failing, item.pattern.text)],
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ppl_compiler.checks.network.analysis import scope
+from ppl_compiler.checks.network.bundles import Bundle, Bundler
 from ppl_compiler.checks.policies import questions
 from ppl_compiler.checks.policies.bandwidth import Overload, overloads
 from ppl_compiler.checks.policies.conflicts import loser
@@ -12,7 +13,7 @@ from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.lone import LoneFirewall
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.policies import Nodes, Pattern, Policy
-from ppl_compiler.model.routes import Demand
+from ppl_compiler.model.routes import Demand, is_zoned
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.vocabulary import DAY, TIME, Untied
 from ppl_solvers.budget import Undecided
@@ -40,16 +41,19 @@ class Restriction(NamedTuple):
 class Delivery(NamedTuple):
     pattern: Pattern
     packets: Formula
+    bundle: Bundle | None = None
 
 
 class Duties:
-    def __init__(self, network: Network, settings: Settings) -> None:
+    """With `bundling`, a delivery or an exemption may stand for many pairs of ends."""
+
+    def __init__(self, network: Network, settings: Settings, bundling: bool = False) -> None:
         self._network, self._settings, document = network, settings, network.document
         self.restrictions: list[Restriction] = []
         self.deliveries: list[tuple[Policy, list[Delivery]]] = []
         self.unchecked: list[Unchecked] = []
         self._routes = questions.Network(network.written, settings._replace(max_conflicts=0))
-        self._questions = {policy.id: list(self._routes.questions(policy)) for policy in document.policies}
+        self._bundler = Bundler(network, self._routes.demands) if bundling else None
         self._lost: dict[str, list[tuple[Demand, Formula]]] = {policy.id: [] for policy in document.policies}
         """For each policy, the demands and traffic over which it loses a conflict by rank."""
         self._unsettled: dict[str, str] = {}
@@ -85,11 +89,7 @@ class Duties:
         if policy.demands:
             plain = (equals(var, 0) for var in (*f.VLAN_TAGS, *f.OVERLAY) if var not in variables(traffic))
             ordinary = all_of(scope(self._network, traffic), *plain)
-            deliveries = []
-            for question in self._questions[policy.id]:
-                waived = any_of(*(when for demand, when in lost if demand is question.demand))
-                packets = self._packets(all_of(question.traffic, negate(waived)))
-                deliveries.append(Delivery(self._respelled(question.demand.pattern), all_of(packets, ordinary)))
+            deliveries = [each._replace(packets=all_of(each.packets, ordinary)) for each in self._deliveries(policy)]
             self.deliveries.append((policy, deliveries))
         if restricts:
             overriders = [self._policies[name] for name in policy.overridden_by]
@@ -99,6 +99,25 @@ class Duties:
                 Restriction(policy, all_of(traffic, scope(self._network, traffic)), tuple(exemptions))
             )
 
+    def _deliveries(self, policy: Policy) -> Iterator[Delivery]:
+        lost = self._lost[policy.id]
+        if not lost and not policy.overridden_by:
+            for pattern, traffic, bundle in self._demanded(policy):
+                yield Delivery(pattern, all_of(self._packets(traffic), bundle.packets if bundle else TRUE), bundle)
+            return
+        for question in self._routes.questions(self._policies[policy.id]):
+            waived = any_of(*(when for demand, when in lost if demand == question.demand))
+            packets = self._packets(all_of(question.traffic, negate(waived)))
+            yield Delivery(self._respelled(question.demand.pattern), packets)
+
+    def _demanded(self, policy: Policy) -> Iterator[tuple[Pattern, Formula, Bundle | None]]:
+        for pattern in map(self._respelled, policy.patterns) if policy.demands else ():
+            if self._bundler and is_zoned(pattern):
+                yield from ((bundle.pattern, policy.traffic, bundle) for bundle in self._bundler.of(policy, pattern))
+            else:
+                demands = self._routes.demands.of(policy._replace(patterns=(pattern,)))
+                yield from ((demand.pattern, demand.traffic, None) for demand in demands)
+
     def _unjudged(self, traffic: Formula) -> bool:
         """Whether a firewall by itself is sent none of these packets, so that their policy would pass untested."""
         exist, network = self._routes.points.exist, self._network
@@ -107,7 +126,7 @@ class Duties:
     def _settle_ranks(self) -> None:
         """Demand by demand, as one set of policies can be in conflict over several."""
         routes, everyone = self._routes, self._routes.restrictions.all_policies
-        asked = [question for listed in self._questions.values() for question in listed]
+        asked = [question for policy in routes.document.policies for question in routes.questions(policy)]
         for question in asked:
             question.router.deadline = routes.budget()
             try:
@@ -143,7 +162,9 @@ class Duties:
         for policy in self._network.document.policies:
             if policy.allow:
                 yield from (self._exemption(pattern, policy.traffic) for pattern in policy.patterns)
-            yield from (self._exemption(demand.pattern, demand.traffic) for demand in self._routes.demands.of(policy))
+            for pattern, traffic, bundle in self._demanded(policy):
+                exemption = self._exemption(pattern, traffic)
+                yield exemption._replace(packets=all_of(exemption.packets, bundle.packets)) if bundle else exemption
 
     def _exemption(self, pattern: Pattern, traffic: Formula) -> Exemption:
         try:

@@ -1,7 +1,9 @@
 """What gets from one place to another, as flows: the packets that take one path and are rewritten alike."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from heapq import heappop, heappush
+from itertools import count
 from typing import NamedTuple
 
 from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Found, replayed, scope
@@ -39,11 +41,16 @@ class Flows:
         self._usual = analysis.sets.of(usual)
         starts = analysis.starts(analysis.sets.of(wanted.traffic) & self._usual, analysis.entrances_of(wanted.patterns))
         self.reach = Reach(analysis.graph, analysis.genuine(starts) or starts, self.monitor)
-        self.arriving = self.reach.may(self.reach.seeds(self._goal))
+        self.arriving = self.reach.seeds(self._goal)
+        self._hops_left: dict[State, int] = {}
+        for hops, grown in enumerate(self.reach.rounds(self.arriving)):
+            self._hops_left |= {state: hops for state in grown if state not in self._hops_left}
+        self._predicate = cache(analysis.predicate)
 
     def _goal(self, move: Move) -> Set | None:
-        delivered = move.step.wire is None and move.step.fate.outcome == "delivered"
-        fits = delivered and self.monitor.matches(move.seen) and not self.monitor.breach(move.seen)
+        fits = (
+            move.step.outcome == "delivered" and self.monitor.matches(move.seen) and not self.monitor.breach(move.seen)
+        )
         return self.analysis.sets.everything if fits else None
 
     def unsettled(self) -> bool:
@@ -60,16 +67,13 @@ class Flows:
                     yield from (self._flow(entrance, steps, part) for part in parts)
 
     def _paths(self, start: State, packets: Set) -> Iterator[tuple[Step, ...]]:
-        """A path passes a port again only after a rewrite, since a packet that comes back unchanged loops."""
-        graph, budget = self.analysis.graph, MAX_PATH_STEPS
-        pending: list[tuple[State, Set, tuple[Step, ...], Trail, tuple[object, ...]]] = [(start, packets, (), (), ())]
+        """Short ones first. A port is passed again only after a rewrite, as a packet that comes back unchanged loops."""
+        graph, numbers = self.analysis.graph, count()
+        pending: list[tuple[tuple[int, ...], State, Set, tuple[Step, ...], Trail, tuple[object, ...]]]
+        pending = [((), start, packets, (), (), ())]
         while pending:
-            budget -= 1
-            if budget < 0:
-                raise Undecided("there are too many paths")
             graph.settings.deadline.check()
-            state, packets, steps, trail, passed = pending.pop()
-            onward = []
+            _, state, packets, steps, trail, passed = heappop(pending)
             for move in self.reach.moves.get(state, ()):
                 step, _, target = move
                 if self._goal(move) is not None and (packets & step.guard).satisfiable():
@@ -80,8 +84,10 @@ class Flows:
                     visit = step.wire.far, frozenset(s.fate.rewrite for s in (*steps, step))
                     fresh = ahead.satisfiable() and visit not in passed
                     if fresh and further is not None and self.reach.can_end(target, further, self.arriving, self._goal):
-                        onward.append((target, ahead, (*steps, step), further, (*passed, visit)))
-            pending += reversed(onward)
+                        if (number := next(numbers)) > MAX_PATH_STEPS:
+                            raise Undecided("there are too many paths")
+                        urgency = len(steps) + self._hops_left[target], -len(steps), number
+                        heappush(pending, (urgency, target, ahead, (*steps, step), further, (*passed, visit)))
 
     def _taking(self, steps: Sequence[Step], then: Set) -> Set:
         for step in reversed(steps):
@@ -121,6 +127,6 @@ class Flows:
         found: Found = [(entrance, sent)]
         witness = analysis.tracer.witness(replayed(analysis.replay(analysis.choose(found), follows, shows)))
         changed = frozenset(var for step in steps for var, _ in step.fate.rewrite)
-        as_received = analysis.predicate(graph.sets.exists(received, changed & {f.TTL}), usual, changed)
+        as_received = self._predicate(graph.sets.exists(received, changed & {f.TTL}), usual, changed)
         path = tuple(step.node for step in steps if step.node not in analysis.network.hosts)
-        return Flow(path, analysis.predicate(sent, usual), as_received, witness)
+        return Flow(path, self._predicate(sent, usual), as_received, witness)

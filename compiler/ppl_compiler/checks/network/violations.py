@@ -3,25 +3,29 @@
 from collections.abc import Iterator
 from functools import cache
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found, nonempty
+from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found, nonempty, number_senders
 from ppl_compiler.checks.network.demands import REPLY_TESTS, check_demands, prepare_replies
 from ppl_compiler.checks.network.duties import Duties, Restriction
 from ppl_compiler.checks.network.monitors import PolicyMonitor
 from ppl_compiler.encodings.reach import Goal, Move, Reach, Sets, watch
+from ppl_compiler.model.fields import RECEIVER, SENDER
 from ppl_compiler.model.findings import Finding, Incomplete, Result, Subject, Unchecked
 from ppl_compiler.model.network import Network, shown_port
 from ppl_compiler.model.policies import Policy
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.trace import Trace
 from ppl_solvers.budget import Undecided
-from ppl_solvers.formula import holds
+from ppl_solvers.formula import holds, variables
 from ppl_solvers.sets import Set
 
 
 def policy_check(network: Network, settings: Settings) -> Check:
-    duties = Duties(network, settings)
+    duties = Duties(network, settings, bundling=True)
     if any(policy.replies for policy in network.document.policies):
         prepare_replies(network)
+    formulas = [*duties.formulas, REPLY_TESTS]
+    if SENDER in variables(*formulas):
+        number_senders(network)
 
     def run(analysis: Analysis) -> Iterator[Result]:
         yield from duties.unchecked
@@ -30,7 +34,7 @@ def policy_check(network: Network, settings: Settings) -> Check:
         for policy, deliveries in duties.deliveries:
             yield from _or_undecided(analysis, policy, check_demands(analysis, policy, deliveries))
 
-    return Check("policy violations", run, [*duties.formulas, REPLY_TESTS])
+    return Check("policy violations", run, formulas)
 
 
 def _or_undecided(analysis: Analysis, policy: Policy, results: Iterator[Result]) -> Iterator[Result]:
@@ -48,6 +52,7 @@ class Restricted:
         self.subject = Subject(restriction.policy.id, restriction.policy.span)
         others = [exemption.pattern for exemption in restriction.exemptions]
         self.monitor = PolicyMonitor(network.topology, network.hosts, restriction.policy, others)
+        self._tags = variables(*(exemption.packets for exemption in restriction.exemptions)) & {SENDER, RECEIVER}
 
     def results(self) -> Iterator[Result]:
         analysis, policy = self.analysis, self.restriction.policy
@@ -57,6 +62,8 @@ class Restricted:
             yield Unchecked(self.subject, reason, undecided=True)
             return
         starts = analysis.starts(analysis.sets.of(self.restriction.packets), entrances)
+        if SENDER in self._tags:
+            starts = list(analysis.signed(starts))
         self.reach = Reach(analysis.graph, starts, self.monitor, analysis.bound_for(policy.patterns))
         sets, found = self.breaking(self.goal(trusting=True))
         if analysis.sets.example(analysis.graph.union(packets for _, packets in found), {}) is not None:
@@ -66,7 +73,7 @@ class Restricted:
 
     def goal(self, trusting: bool) -> Goal:
         """With `trusting`, an exemption whose packets are not known takes them all."""
-        graph, exemptions = self.analysis.graph, self.restriction.exemptions
+        graph, exemptions, receivers = self.analysis.graph, self.restriction.exemptions, self.analysis.receivers
 
         @cache
         def unexempt(matching: tuple[int, ...]) -> Set:
@@ -74,8 +81,12 @@ class Restricted:
             return graph.as_sent(~graph.union(graph.sets.of(exemption.packets) for exemption in counted))
 
         def goal(move: Move) -> Set | None:
-            ends = move.step.wire is None and move.step.fate.outcome == "delivered"
-            return unexempt(self.monitor.others(move.seen)) if ends and self.monitor.breach(move.seen) else None
+            if move.step.outcome != "delivered" or not self.monitor.breach(move.seen):
+                return None
+            packets = unexempt(self.monitor.others(move.seen))
+            if RECEIVER in self._tags:
+                return graph.sets.before(packets, frozenset({(RECEIVER, receivers[move.step.node])}))
+            return packets
 
         return goal
 
@@ -93,7 +104,9 @@ class Restricted:
         return self.analysis.doubt(self.analysis.witness(self.reach, sets, found, lambda t: t.outcome in UNSETTLED))
 
     def shows(self, trace: Trace) -> bool:
-        seen, sent = watch(self.monitor, trace.visits), trace.visits[0].arrived
+        seen, first = watch(self.monitor, trace.visits), trace.visits[0]
+        tags = {SENDER: self.analysis.senders[first.place], RECEIVER: self.analysis.receivers[trace.end.node]}
+        sent = {**first.arrived, **tags}
         exempt = any(holds(self.restriction.exemptions[index].packets, sent) for index in self.monitor.others(seen))
         applies = holds(self.restriction.packets, sent) and not exempt
         return bool(applies and trace.outcome == "delivered" and self.monitor.breach(seen))
