@@ -253,3 +253,8 @@ def test_two_foreign_hosts_may_have_a_hidden_way_between_them(domains):
     origin = DEVICES + "define host payroll 10.9.9.9;" + policy("<payroll,*,DB>", "dst_port == 80", "permit")
     origin += "q admin {b1, b3} {dst_port == 80} {*} {deny};"
     assert "policy-conflict" not in {finding.code for finding in domains.audit(origin).findings}
+
+
+def test_an_assertion_on_all_hosts_is_no_pass_though_the_origin_knows_only_its_own(domains):
+    origin = DEVICES.replace("define host DB 10.0.2.12;", "") + "assert p at(hosts) && tcp_dst == 23 -> AG !at(b2);"
+    assert verdicts(domains.audit(origin.replace("b1, b3", "b1, b2"))) == {"p": "unchecked"}

@@ -58,7 +58,7 @@ CASES = {
         [DROP], S2, "p ops {<A,*,B>} {*} {*} {deny};", f"{TO_B} actions=output:2", ["policy-violation"],
     ),
     "a restriction covers IPv6 once a flow names it": (
-        [DROP], ["priority=1 actions=output:3"], "p ops {<s1,*,B>} {*} {*} {deny};",
+        [DROP], ["priority=1 actions=output:3"], "define ports s1 {1, 2, 3, 4}; p ops {<s1,*,B>} {*} {*} {deny};",
         "priority=5,ipv6,ipv6_dst=2001:db8::/32 actions=output:2", ["policy-violation"],
     ),
     "a miss goes on to the next table": (

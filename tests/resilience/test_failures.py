@@ -73,7 +73,7 @@ def test_some_packet_must_stay_reachable(write):
     text += "up ops {<r1,*,r2>} {dst_ip in b} {*} {reachable}"
     assert check_resilience(write(PAIR + text), failures=1).exit_code() == 0
     assert summary(check_resilience(write(PAIR + text), failures=2)) == [("policy-violation", "up", "main", "spare")]
-    report = check_resilience(write(PAIR + text.replace("10.2.0.", "10.3.0.")), failures=2)
+    report = check_resilience(write(PAIR + text.replace("{<r1,*,r2>}", "{<r1,*,a>}")), failures=2)
     assert (report.findings, report.exit_code()) == ((), 3)
 
 
@@ -109,6 +109,38 @@ def test_survive_leaves_a_broken_demand_to_check(write):
     assert [finding.code for finding in check(write(PAIR + text), ignore=["black-hole"]).findings] == [
         "policy-violation"
     ]
+
+
+def test_a_demand_notices_a_port_that_is_only_watched(write):
+    text = "define flows r1 {\ngroup_id=1,type=ff,bucket=watch_port:p1,output:p2\nip actions=group:1\n}\n"
+    text += "go ops {<a,*,b>} {*} {*} {permit}"
+    report = check_resilience(write(PAIR + text), failures=1, select=["policy-violation"])
+    assert summary(report) == [("policy-violation", "go", "main")]
+
+
+def test_an_assertion_notices_packets_that_the_filter_of_a_dead_port_stopped(write):
+    text = "define routes r1 {\n10.2.0.0/24 dev p1\n10.0.0.0/8 dev p2\n}\n"
+    text += (
+        "define firewall out { any any any any any deny } at r1:p1 out;\nassert shut at(a) && dst_ip in b -> AG !at(b);"
+    )
+    assert summary(check_resilience(write(PAIR + text), failures=1)) == [("policy-violation", "shut", "main")]
+
+
+def test_a_set_is_tried_on_the_packets_of_each_order_that_leads_to_it(write):
+    ways = {"0/25": "12", "128/25": "213"}
+    routes = (f"10.2.0.{half} dev p{port} metric {n}" for half in ways for n, port in enumerate(ways[half]))
+    text = "define link <r1:p3, r2:p3>; define routes r1 {\n" + "\n".join(routes) + "\n}\n"
+    report = check_resilience(write(PAIR + text + "go ops {<r1,*,r2>} {dst_ip in b} {*} {permit}"), failures=2)
+    assert summary(report) == [("policy-violation", "go", "main", "spare")]
+
+
+def test_the_one_node_that_meets_a_demand_from_anywhere_may_fail(write):
+    text = "define link <r0:p, r2:p0>; define link <r1:p, r2:p1>; define host b 10.2.0.0/24 at r2:lan;"
+    text += "define routes r0 { blackhole 10.2.0.0/24 }\ndefine routes r1 { 10.2.0.0/24 dev p }\n"
+    text += "define routes r2 { 10.2.0.0/24 dev lan }\n"
+    text += "go ops {<*,!r2,r2>} {src_ip == 9.9.9.9, dst_ip in b} {*} {permit}"
+    report = check_resilience(write(text), failures=1, of="nodes", select=["policy-violation"])
+    assert summary(report) == [("policy-violation", "go", "r1")]
 
 
 def test_a_limit_is_told(monkeypatch):
