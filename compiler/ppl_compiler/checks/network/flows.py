@@ -67,7 +67,7 @@ class Flows:
                     yield from (self._flow(entrance, steps, part) for part in parts)
 
     def _paths(self, start: State, packets: Set) -> Iterator[tuple[Step, ...]]:
-        """Short ones first. A port is passed again only after a rewrite, as a packet that comes back unchanged loops."""
+        """Short ones first. A port is passed again only after a rewrite: a packet that comes back unchanged loops."""
         graph, numbers = self.analysis.graph, count()
         pending: list[tuple[tuple[int, ...], State, Set, tuple[Step, ...], Trail, tuple[object, ...]]]
         pending = [((), start, packets, (), (), ())]
@@ -104,9 +104,9 @@ class Flows:
     def _atoms(self, steps: Sequence[Step], sent: Set) -> list[Set]:
         """Splits a flow until no device of the network tells its packets apart, as sent or after any rewrite."""
         parts = [sent]
-        for count in (0, *(index + 1 for index, step in enumerate(steps) if step.fate.rewrite)):
+        for length in (0, *(index + 1 for index, step in enumerate(steps) if step.fate.rewrite)):
             for distinction in self._distinctions:
-                inside = self._taking(steps[:count], distinction)
+                inside = self._taking(steps[:length], distinction)
                 parts = [half for part in parts for half in (part & inside, part & ~inside) if half.satisfiable()]
         return parts
 
