@@ -72,14 +72,35 @@ def test_legs_that_must_cross_are_a_conflict_unless_a_link_bridges_them():
     assert summary(grid(12) + bridge + policy + "q o {over} {*} {*} {deny}") == ["policy-conflict p q"]
 
 
-def test_a_waypoint_binds_only_the_routes_of_its_pattern():
-    assert not results(grid(3) + "p o {<n0,*,n6>} {*} {*} {permit} q o {n3} {*} {*} {waypoint(n8, n2)}")
+@pytest.mark.parametrize("engine", ["auto", "sat"])
+@pytest.mark.parametrize("stops", ["n8, n2", "far"])
+def test_a_waypoint_binds_only_the_routes_of_its_pattern(engine, stops):
+    network = route_graph(parse(grid(3) + "define node far;"))
+    names = tuple(frozenset({name}) for name in stops.split(", "))
+    through, visiting = Visitor([Nodes(frozenset({"n3"}), "")]), Visitor([Nodes(name, "") for name in names])
+    asked = Ends((0,), frozenset({6})), [Ban(1, ((through, True), (visiting, False)), stops=names)]
+    found = search_route(network, *asked) if engine == "auto" else RouteSolver(network, engine).solve(*asked, NEVER)
+    assert isinstance(found, tuple) and "n3" not in network.nodes(found)
 
 
 def test_legs_can_meet_where_a_route_comes_back_from_a_middlebox():
-    text = "define node a, b, c, d, x; define middlebox m;" + "".join(f"define link <x, {n}>;" for n in "adm")
-    graph = route_graph(parse(text + "define link <a, b>; define link <c, d>;"))
-    assert not must_cross(graph, [graph.vertices(name) for name in "bacd"], graph.closed_by([]))
+    links = "".join(f"define link <{a}, {b}>;" for a, b in ("ax", "xm", "xc", "cd"))
+    graph = route_graph(parse("define node a, c, d, x; define middlebox m;" + links))
+    assert not must_cross(graph, [graph.vertices(name) for name in "amcd"], graph.closed_by([]))
+
+
+def test_legs_can_meet_at_a_node_that_is_two_stops():
+    graph = route_graph(parse("define node a, b, c; define link <a, b>; define link <b, c>;"))
+    assert not must_cross(graph, [graph.vertices(name) for name in "abbc"], graph.closed_by([]))
+
+
+def test_a_cut_blames_just_the_bans_that_make_it():
+    graph = route_graph(parse(grid(3)))
+    ends, aside = Ends((0,), frozenset({8})), Ban(4, nodes=frozenset({"n4"}))
+    entering = [Ban(1, ways=frozenset({arc.way})) for arc in graph.arcs_into[8]]
+    assert search_route(graph, ends, [aside, *entering]) == entering
+    for end in ("n0", "n8"):
+        assert search_route(graph, ends, [aside, closed := Ban(1, nodes=frozenset({end}))]) == [closed]
 
 
 @pytest.mark.parametrize("engine", ["sat", "z3"])
@@ -113,6 +134,22 @@ def test_pairs_of_a_zone_are_skipped_only_if_all_are_joined(text, skipped, expec
     network = Network(parse(text := ring + ZONES + PAIRS + text), Settings())
     assert network.joins_all_pairs(network.document.policies[0]) == skipped
     assert summary(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "p o {<y,*,z>} {*} {*} {permit}",
+        "p o {<w,*,w>} {*} {*} {permit}",
+        "p o {<y,*,y>} {*} {*} {bandwidth := 1 Mbps}",
+        "p o {<y,*,y>} {*} {*} {permit} q o {<g,*,a>} {*} {*} {allow} q overrides p;",
+    ],
+)
+def test_no_pair_is_skipped_across_a_host_or_with_more_to_ask(text):
+    parted = "define node a, b, c; define host g at a; define link <g, b>; define link <a, c>;"
+    parted += "define zone y {a, c}; define zone z {a, b}; define zone w {b, c};"
+    network = Network(parse(parted + text), Settings())
+    assert not network.joins_all_pairs(network.document.policies[0])
 
 
 def test_denials_of_traffic_that_never_overlaps_take_few_searches(monkeypatch):

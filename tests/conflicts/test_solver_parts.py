@@ -3,11 +3,12 @@ import sys
 import threading
 from itertools import combinations, product
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 from ppl_solvers.budget import Deadline, Undecided, room
-from ppl_solvers.cores import Clause, smallest_hitting_set
+from ppl_solvers.cores import Clause, minimal_cores, minimal_sets, smallest_hitting_set
 from ppl_solvers.formula import TRUE, Var, all_of, any_of, between, flag, holds, masked, negate
 from ppl_solvers.hulls import Hulls
 from ppl_solvers.points import Points, bounds
@@ -138,3 +139,16 @@ def test_room_lasts_until_its_last_user_leaves():
     assert sys.getrecursionlimit() >= 100_000
     second.__exit__(None, None, None)
     assert sys.getrecursionlimit() == usual
+
+
+def test_cores_are_minimal_however_coarse_the_first_one_is():
+    random = Random(1)
+    for _ in range(20):
+        cores = minimal_sets(random.getrandbits(10) & random.getrandbits(10) or 1 for _ in range(4))
+
+        def solve(constraints, cores=cores):
+            lacking = [1 << member for member in range(10) if not constraints >> member & 1]
+            return constraints if any(not core & ~constraints for core in cores) else lacking
+
+        problem = SimpleNamespace(solve=solve, can_join=lambda _: True, partners=lambda _: -1)
+        assert sorted(minimal_cores(problem, 0, 2**10 - 1)) == sorted(cores)

@@ -85,7 +85,7 @@ def must_cross(graph: RouteGraph, stops: Sequence[frozenset[int]], closed: Close
 
     A ring through the ends of two legs, with a hub, and the legs themselves would make K5, which is not planar.
     """
-    if len(stops) < 4 or len(graph.names) > len(graph.starts):  # a route can come back from a middlebox
+    if len(stops) < 4:
         return False
     import rustworkx
 
