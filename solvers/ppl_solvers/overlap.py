@@ -119,9 +119,9 @@ class OverlapIndex:
 
     def at(self, point: Point, only: Only = None) -> Iterator[int]:
         """The members whose boxes hold the point, and perhaps a few more."""
-        found, pending = [], list(self._slabs)
-        while pending:
-            if isinstance(part := pending.pop(), _Cut):
+        found, pending = [], self._slabs.copy()
+        for part in pending:
+            if isinstance(part, _Cut):
                 pending += part.below if point.get(part.var, 0) < part.value else part.above
             elif bits := part.at(point, part.passing(only)):
                 found.append(part.listed(bits))
@@ -137,9 +137,9 @@ class OverlapIndex:
 
     def _between(self, box: Box, start: int, stop: int, only: Only, around: bool) -> Iterator[int]:
         found: list[Iterator[int]] = []
-        pending = list(self._slabs)
-        while pending:
-            if isinstance(part := pending.pop(), _Cut):
+        pending = self._slabs.copy()
+        for part in pending:
+            if isinstance(part, _Cut):
                 low, high = box.get(part.var) or (0, part.value)
                 if low < part.value:
                     pending += part.below

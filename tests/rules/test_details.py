@@ -82,3 +82,61 @@ def test_diff_finds_just_the_forward_that_was_added(write):
     difference = ppl_compiler.diff(old, new)
     assert {change.direction for change in difference.changes} == {"looser", "other"}
     assert all("10.1.0.30" in change.predicate or "198.18.0.30" in change.predicate for change in difference.changes)
+
+
+def test_a_later_rule_is_no_heir_for_packets_that_return_before_it(write):
+    chain = "-A c -p tcp --dport 1:3 -j DROP\n-A c -p tcp --dport 2 -j RETURN\n-A c -p tcp -j DROP\n"
+    assert not reported(write("-N c\n-A INPUT -j c\n" + chain), "removable-rule")
+
+
+def test_a_ban_that_stops_only_replies_is_ineffective(write):
+    rules = "-A INPUT -p tcp --dport 22 -j ACCEPT\n-A INPUT -s 192.0.2.1 -j DROP\n"
+    replies = "-A INPUT -m state --state ESTABLISHED -j ACCEPT\n"
+    assert reported(write("-P INPUT DROP\n" + rules + replies), "ineffective-ban") == [("ineffective-ban", 3, 2)]
+
+
+def test_a_rule_behind_a_return_is_shadowed_if_any_packet_is_then_accepted(write):
+    chain = "-N c\n-A c -p tcp -j RETURN\n-A c -p tcp --dport 1:9 -j DROP\n"
+    rules = chain + "-P INPUT DROP\n-A INPUT -j c\n-A INPUT -p tcp --dport 5 -j ACCEPT\n"
+    assert reported(write(rules), "shadowed-rule", "redundant-rule") == [("shadowed-rule", 3, 2)]
+
+
+def test_a_port_is_published_though_a_later_rule_changes_the_address_again(write):
+    nat = "chain a { type nat hook prerouting priority -100; tcp dport 80 dnat to 10.0.0.1; }"
+    again = "chain b { type filter hook prerouting priority 0; ip daddr set 10.0.0.2; }"
+    forward = "chain c { type filter hook forward priority 0; policy drop; ip daddr 10.0.0.2 accept; }"
+    closed = "chain d { type filter hook input priority 0; policy drop; }"
+    found = reported(write("\n".join(["table ip t {", nat, again, forward, closed, "}\n"])), "published-port")
+    assert [lines[1] for lines in found] == [2]
+
+
+MARKING = "-N c\n-P INPUT DROP\n-A INPUT -j c\n{}-A INPUT -m mark --mark 1 -j ACCEPT\n"
+MARK, LEAVE, LET_IN = "-A c -j MARK --set-mark 1\n", "-A c -p tcp -j RETURN\n", "-A c -p udp -j ACCEPT\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "relation"),
+    [
+        (LEAVE + LET_IN + MARK, LEAVE + LET_IN + MARK, "equal"),
+        (LEAVE + LET_IN + MARK, LEAVE + LET_IN + MARK.replace("-A c", "-A INPUT"), "looser"),
+        (MARK, MARK.replace("1", "2"), "tighter"),
+    ],
+    ids=["the same", "a return that skips less", "another value"],
+)
+def test_diff_sees_each_edit_around_a_write(old, new, relation, write):
+    assert ppl_compiler.diff(write(MARKING.format(old), "old"), write(MARKING.format(new), "new")).relation == relation
+
+
+def test_diff_sees_a_last_deny_that_goes(write):
+    marks = "-A INPUT -j MARK --set-mark 1\n"
+    assert (
+        ppl_compiler.diff(write(marks + "-A INPUT -p tcp -j DROP\n", "old"), write(marks, "new")).relation == "looser"
+    )
+
+
+def test_diff_sees_past_an_unknown_action_that_both_sides_have(write):
+    old, new = (
+        write(f"-A INPUT -p tcp -j NFQUEUE\n{last}", name)
+        for name, last in (("old", ""), ("new", "-A INPUT -p tcp -j DROP\n"))
+    )
+    assert ("unknown", "dropped") in [(change.old, change.new) for change in ppl_compiler.diff(old, new).changes]

@@ -95,12 +95,15 @@ class Unrolling:
         """A table of flows by itself. Registers may hold anything, and each list of actions is a decision."""
         rank, decisions = 0, dict[Program, Program]()
         self._plain = _Everything()
+        by_identity = {id(rule.actions): rule.actions for rule in table.rules}
+        shared = {key: decisions.setdefault(actions, actions) for key, actions in by_identity.items()}
         for position, rule in enumerate(table.rules):
             if table.kind != "priority" or rule.priority != table.rules[rank].priority:
                 rank = position
-            step = self._step(_Place(self.test(rule.match, rule), rule, table, _NOWHERE, _NOWHERE))
-            step.rank, step.until, step.tests = rank, FOREVER, True
-            step.decision = decisions.setdefault(rule.actions, rule.actions)
+            plain = all(type(part) is In for part in conjuncts(rule.match))
+            step = Step(position, rule.match if plain else self.test(rule.match, rule), rule, table, _NOWHERE)
+            step.rank, step.until, step.tests, step.decision = rank, FOREVER, True, shared[id(rule.actions)]
+            self.steps.append(step)
         default = self._step(_Place(TRUE, None, table, _NOWHERE, _NOWHERE))
         default.until, default.decision = FOREVER, table.default
         return self
@@ -290,7 +293,7 @@ def _runs(writes: list[Step]) -> list[tuple[int, list[Step]]]:
     runs: list[tuple[int, list[Step]]] = []
     for step in writes:
         assert step.write
-        if not runs or runs[-1][0] != written_bits(step.write) or isinstance(step.write, a.DecrementTtl):
+        if not runs or runs[-1][0] != written_bits(step.write):
             runs.append((written_bits(step.write), []))
         runs[-1][1].append(step)
     return runs

@@ -194,7 +194,7 @@ def _cover(samples: dict[Test, Point], among: _Among) -> _Cover | None:
     own = line_of(step)
     first = way.wall(step) if len(samples) == 1 else None
     for wall in chain([first], way.course.walls(step)) if first else ():
-        if among(wall, step) and (line := line_of(wall)) and line != own:
+        if among(wall, step) and (line := line_of(wall)):
             return {line: wall}
     used: dict[Step, None] = {}
     if _escape(samples, _only(lambda line: line != own, among), used):

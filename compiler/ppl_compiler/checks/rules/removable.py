@@ -65,7 +65,7 @@ def heirs_of(way: Way, step: Step, own: list[Step], dead: Container[Line]) -> li
             candidates.append(later)
         elif way.falls_to(step, later, own):
             return None
-        elif last and not _tied(way, later):
+        elif last:
             break
     return [later for later in candidates if way.falls_to(step, later, own)]
 

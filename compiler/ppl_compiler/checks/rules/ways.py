@@ -109,8 +109,10 @@ class Way:
 
     def probed(self, step: Step) -> bool:
         """Whether it is known, or a probe shows, that the step fires."""
-        if step not in self._reaching and (answer := self._probe([step])):
-            self._reaching[step] = answer[0]
+        if step not in self._reaching:
+            told, point = self._probe([step])
+            if told:
+                self._reaching[step] = point
         return self.known_to_fire(step)
 
     def known_to_fire(self, step: Step) -> bool:
@@ -118,8 +120,8 @@ class Way:
 
     def _probe(
         self, goals: Sequence[Step], also: Sequence[Formula] = (), without: Sequence[Step] = ()
-    ) -> tuple[Point | None] | None:
-        """What `find` could answer, if that can be told without a search."""
+    ) -> tuple[bool, Point | None]:
+        """Whether the probes can tell what `find` would, and if so a packet or None."""
         course, box = self.course, self._box(goals, also=())
         for tried, point in enumerate(self._probes(box) if not empty(box) else ()):
             for goal in goals:
@@ -128,17 +130,17 @@ class Way:
             else:
                 if all(holds(formula, point) for formula in also):
                     self._recent = point
-                    return (point,)
+                    return True, point
             if not tried and self._walled(goals, box, without):
-                return (None,)
-        return None
+                return True, None
+        return False, None
 
     def _box(self, goals: Sequence[Step], also: Sequence[Formula]) -> Box:
         return reduce(common, [*[self.course.boxes[goal.position] for goal in goals], *map(bounds, also)])
 
     def _walled(self, goals: Sequence[Step], box: Box, without: Sequence[Step]) -> bool:
         if len(goals) == 1 and box is self.course.boxes[goals[0].position] and without == ():
-            return self.wall(goals[0]) is not None
+            return not self.known_to_fire(goals[0]) and self.wall(goals[0]) is not None
         return any(any(self.course.walls(goal, box, without)) for goal in goals)
 
     def wall(self, step: Step) -> Step | None:
@@ -168,11 +170,11 @@ class Way:
 
     def falls_to(self, step: Step, later: Step, without: Sequence[Step], also: Sequence[Formula] = ()) -> bool:
         """Whether some packet that a step takes would get to a later one, were `without` gone."""
-        if answer := self._probe([later, step], also, without):
-            return answer[0] is not None
-        found = self.find(step, later, also=also, without=without)
-        self._recent = found or self._recent
-        return found is not None
+        told, point = self._probe([later, step], also, without)
+        if not told:
+            point = self.find(step, later, also=also, without=without)
+            self._recent = point or self._recent
+        return point is not None
 
     def witness(self, point: Point, *hit: Step) -> Witness:
         """Replays the packet on the evaluator, which must see it hit the rules of these steps."""
