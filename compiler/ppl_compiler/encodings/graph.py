@@ -17,6 +17,8 @@ from ppl_solvers.sets import Set, Sets, union
 from ppl_solvers.shelf import Shelf
 from ppl_solvers.terms import Less, Rewrite
 
+UNSETTLED = ("unknown", "controller")
+"""The outcomes that leave open what becomes of a packet."""
 _DESTINATIONS = f.DST_IP, f.DST_IP6
 _ROUTERS_THAT_SPEND_A_TTL = 63
 

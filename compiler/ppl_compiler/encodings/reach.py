@@ -6,6 +6,7 @@ exactly, so that it is a set of packets as they are sent.
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple, Protocol, TypeAlias
 
 from ppl_compiler.encodings.graph import Graph, Step
@@ -62,6 +63,10 @@ Goal: TypeAlias = Callable[[Move], Set | None]
 """The packets, as they are after a move, that have reached the goal by making it."""
 
 
+def ending(packets: Set, *outcomes: str) -> Goal:
+    return lambda move: packets if move.step.outcome in outcomes else None
+
+
 def watch(monitor: Monitor, visits: Iterable[Visit], seen: Hashable = START) -> Hashable:
     for visit in visits:
         seen = seen if seen is None else monitor.arrive(seen, visit.place)
@@ -94,6 +99,13 @@ class Reach:
         self._sorted: tuple[Sets | None, dict[State, list[Move]]] = None, {}
         self._budget = MAX_ROUTE_STEPS
         self._explore(bounds)
+
+    @cached_property
+    def starts_at(self) -> dict[State, list[tuple[Entrance, Set]]]:
+        starts: dict[State, list[tuple[Entrance, Set]]] = {}
+        for entrance, state, packets in self.starts:
+            starts.setdefault(state, []).append((entrance, packets))
+        return starts
 
     def _explore(self, bounds: Set | None) -> None:
         graph, present = self.graph, self.present

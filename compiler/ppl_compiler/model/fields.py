@@ -50,6 +50,7 @@ SRC_TYPE, DST_TYPE = Var("src_type", 3), Var("dst_type", 3)
 PORT_NAME_BYTES = 48
 IN_PORT, OUT_PORT = Var("in_iface", 8 * PORT_NAME_BYTES), Var("out_iface", 8 * PORT_NAME_BYTES)
 """See `values.port_value`. 0 is no port."""
+PORTS = frozenset({IN_PORT, OUT_PORT})
 SENDER, RECEIVER = Var("the sender", 24), Var("the receiver", 24)
 """No part of a packet, and no device sees them. They number where it starts and ends, so one search serves many."""
 

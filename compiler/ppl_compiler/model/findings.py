@@ -48,9 +48,8 @@ SEVERITIES: dict[str, Severity] = {
     "dropped-twice": "note",
     "unreachable-rule": "note",
 }
-OFF_UNLESS_SELECTED = frozenset(
-    {"correlation", "generalization", "dropped-downstream", "blocked-upstream", "dropped-twice", "unreachable-rule"}
-)
+ACROSS_DEVICES = "dropped-downstream", "blocked-upstream", "dropped-twice", "unreachable-rule"
+OFF_UNLESS_SELECTED = frozenset({"correlation", "generalization", *ACROSS_DEVICES})
 
 
 class Subject(NamedTuple):

@@ -95,6 +95,7 @@ class Network:
         self.addresses = self._owners()
         self.destined = {name: addressed(addresses, "dst") for name, addresses in self.addresses.items()}
         self._wanted: dict[tuple[str, str], Formula] = {}
+        self._two_tags = any(rules.pushes_tags for rules in document.forwarding.values())
         self.devices = {name: self._device(name) for name in self.topology.nodes}
 
     def port(self, node: str, written: str) -> str:
@@ -308,7 +309,7 @@ class Network:
             onward = (self._wanted_beyond(name, wire.far.node) for wire in wires)
             wanted[port] = any_of(*onward) if wires else all_of(back, self._unclaimed["dst"])
         unnamed = [port for port in wanted if shown_port(port) is None]
-        plan = Plan(name, kind, wanted, unnamed, edge_ports, self.destined.get(name, FALSE))
+        plan = Plan(name, kind, wanted, unnamed, edge_ports, self.destined.get(name, FALSE), self._two_tags)
         return Device(name, kind, build_box(plan, forwarding, bound), node.span, bool(bound))
 
 

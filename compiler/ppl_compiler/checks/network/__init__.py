@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ppl_compiler.checks.network.analysis import Analysis, Check
 from ppl_compiler.model.document import Document
-from ppl_compiler.model.findings import OFF_UNLESS_SELECTED, Incomplete, Result, Subject, Unchecked
+from ppl_compiler.model.findings import ACROSS_DEVICES, Incomplete, Result, Subject, Unchecked
 from ppl_compiler.model.lone import LoneFirewall, network_of
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.survey import Survey
 from ppl_solvers.budget import Undecided, room
-
-_ACROSS = OFF_UNLESS_SELECTED - {"correlation", "generalization"}
 
 
 def check(document: Document, settings: Settings) -> Iterator[Result]:
@@ -28,7 +26,7 @@ def check(document: Document, settings: Settings) -> Iterator[Result]:
             yield Unchecked(Subject(policy.id, policy.span), "no device is defined that could deliver it")
         return
     with room():
-        network.join(Survey(merges_flows=not settings.wants(*_ACROSS)))
+        network.join(Survey(merges_flows=not settings.wants(*ACROSS_DEVICES)))
     yield from check_network(network, settings)
 
 
@@ -83,7 +81,7 @@ def _wanted(network: Network, settings: Settings) -> Iterator[Callable[[Network,
         from ppl_compiler.checks.network.slices import slice_check
 
         yield slice_check
-    if wants(*_ACROSS):
+    if wants(*ACROSS_DEVICES):
         from ppl_compiler.checks.network.across import across_check
 
         yield across_check

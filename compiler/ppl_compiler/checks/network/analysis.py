@@ -5,9 +5,11 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from ppl_compiler.checks.network.bounds import Bounds
+from ppl_compiler.encodings.graph import UNSETTLED as UNSETTLED
 from ppl_compiler.encodings.graph import Graph, sets_for
 from ppl_compiler.encodings.outline import Outline
-from ppl_compiler.encodings.reach import Goal, Move, Outlined, Reach, Sets, State
+from ppl_compiler.encodings.reach import Goal, Outlined, Reach, Sets, ending
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import ACCEPT, flatten
 from ppl_compiler.model.devices import LOOPBACK
@@ -19,22 +21,18 @@ from ppl_compiler.model.policies import Pattern
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.topology import Place
 from ppl_compiler.model.trace import Position, Trace, Tracer, Visit, start_at
-from ppl_compiler.model.values import port_value, show_prefixes
+from ppl_compiler.model.values import port_value
 from ppl_solvers.budget import Undecided
 from ppl_solvers.describe import boxes_of, formula_of
 from ppl_solvers.formula import TRUE, Formula, Point, Var, all_of, any_of, atoms, equals, negate, one_of, variables
 from ppl_solvers.sets import Set
 from ppl_solvers.sets import Sets as PacketSets
-from ppl_solvers.shelf import Shelf
 
 Found = Sequence[tuple[Entrance, Set]]
 """Packets as they are sent, by where they enter. None of the sets is empty."""
 _TRACES_COMPARED = 8
-_PORTS = frozenset({f.IN_PORT, f.OUT_PORT})
 _ADDRESSES = frozenset({f.SRC_IP, f.DST_IP, f.SRC_IP6, f.DST_IP6})
 _IP_TESTS = {test for plain in (f.IS_IP, f.IS_IPV4, f.IS_IPV6) for test in (plain, negate(plain))}
-UNSETTLED = ("unknown", "controller")
-"""The outcomes that leave open what becomes of a packet."""
 
 
 class Check(NamedTuple):
@@ -42,14 +40,6 @@ class Check(NamedTuple):
     run: Callable[["Analysis"], Iterator[Result]]
     formulas: Sequence[Formula] = ()
     """Those that it will make sets of."""
-
-
-class Origins(NamedTuple):
-    """How packets get into some sets of states."""
-
-    sets: Sets
-    found: Found
-    destinations: tuple[str, ...]
 
 
 def opening(named: Iterable[object] = ()) -> Formula:
@@ -140,106 +130,18 @@ class Analysis:
         seeds |= {state: packets | seeds.get(state, packets) for state, packets in self.endless.items()}
         return {entrance.place: packets for entrance, packets in reach.sent(reach.may(seeds, ageing=False))}
 
+    @cached_property
+    def bounds(self) -> Bounds:
+        return Bounds(self.outline)
+
     def bound_for(self, patterns: Iterable[Pattern]) -> Set | None:
-        """Holds every packet that may end where one of the patterns does, or unsettled, wherever it now is."""
-        ends: set[str] = set()
-        for last in (pattern.items[-1] for pattern in patterns):
-            if last is None:
-                return None
-            ends |= last.names
-            ends.update(
-                far for name in last.names for far in self.network.neighbours[name] if far in self.network.hosts
-            )
-        arriving, (before, after) = self._arriving, self._redirects
-        packets = self.graph.union(arriving[end] for end in (None, *ends) if end in arriving)
-        while True:
-            earlier = (before[index] for index, _ in after.meeting(packets))
-            if (more := packets | self.graph.union(earlier)) == packets:
-                return packets
-            packets = more
-
-    @cached_property
-    def _arriving(self) -> dict[str | None, Set]:
-        """The destinations that each node delivers, with those that end unsettled under None."""
-        arriving: dict[str | None, Set] = {}
-        for outcomes in ("delivered",), UNSETTLED:
-            for state, packets in self.outline.seeds(self.ending(*outcomes)).items():
-                end = None if outcomes is UNSETTLED else state.node
-                arriving[end] = arriving.get(end, self.sets.nothing) | self.sets.exists(packets, _PORTS)
-        return arriving
-
-    @cached_property
-    def _redirects(self) -> tuple[list[Set], Shelf]:
-        """The destinations before and after each step that rewrites them."""
-        graph, sets = self.outline.graph, self.sets
-        steps = [m.step for moves in self.outline.moves.values() for m in moves if m.target and m.step.fate.rewrite]
-        before = [sets.exists(graph.before(step, sets.everything), _PORTS) for step in steps]
-        return before, Shelf([sets.exists(graph.after(step, sets.everything), _PORTS) for step in steps])
+        return self.bounds.of(patterns)
 
     def ending(self, *outcomes: str) -> Goal:
-        def goal(move: Move) -> Set | None:
-            return self.sets.everything if move.step.outcome in outcomes else None
-
-        return goal
-
-    def origins(self, seeds: Sets, ageing: bool = True) -> Origins:
-        """The nearest places that send packets into the seeds. Other traffic has no say in which those are."""
-        reach, sets, found = self.everything, dict(seeds), list[tuple[Entrance, Set]]()
-        for grown in reach.rounds(sets, ageing):
-            here = self._sent_at(grown)
-            found += here
-            if any(self._is_telling(entrance, packets) for entrance, packets in here):
-                break
-        else:
-            found = list(self.all_origins(sets))
-        return Origins(sets, found, self.destinations(self._sent_to(seeds, dict(sets), found, ageing)))
-
-    def _sent_to(self, seeds: Sets, sets: Sets, found: Found, ageing: bool) -> Set:
-        """Packets with the destinations of all that get into the seeds, given the `found` ones from the `sets` so far.
-
-        Where no destination is rewritten, the search can end once it has a sender for each one in the seeds.
-        """
-        graph = self.outline.graph
-        assert isinstance(graph, Outline)
-
-        def destinations(parts: Iterable[Set]) -> Set:
-            return self.sets.exists(graph.union(map(graph.blur, parts)), _PORTS)
-
-        whole = None if self._redirects[0] else destinations(seeds.values())
-        sent = destinations(packets for _, packets in found)
-        for grown in self.everything.rounds(sets, ageing) if sent != whole else ():
-            sent |= destinations(packets for _, packets in self._sent_at(grown))
-            if sent == whole:
-                break
-        return sent
-
-    def _sent_at(self, sets: Sets) -> Found:
-        starts = ((state, start) for state in sets for start in self._starts_at.get(state, ()))
-        return nonempty((entrance, packets & sets[state]) for state, (entrance, packets) in starts)
+        return ending(self.sets.everything, *outcomes)
 
     def all_origins(self, sets: Sets) -> Found:
         return nonempty(self.everything.sent(sets))
-
-    def _is_telling(self, entrance: Entrance, packets: Set) -> bool:
-        hosts = self.network.topology.is_host
-        return hosts(entrance.place.node) >= hosts(self.network.entrances[0].place.node) and (
-            (packets & self.sets.of(entrance.genuine)).satisfiable()
-        )
-
-    @cached_property
-    def _starts_at(self) -> dict[State, list[tuple[Entrance, Set]]]:
-        starts: dict[State, list[tuple[Entrance, Set]]] = {}
-        for entrance, state, packets in self.everything.starts:
-            starts.setdefault(state, []).append((entrance, packets))
-        return starts
-
-    def destinations(self, packets: Set) -> tuple[str, ...]:
-        return tuple(
-            prefix
-            for family in f.FAMILIES.values()
-            if (some := packets & self.sets.of(family.test)).satisfiable()
-            for prefix in show_prefixes(self.sets.values(some, family.dst), family.dst.width)
-        )
 
     def signed(self, found: Found) -> Found:
         """Tags packets with their `SENDER`. That needs `number_senders` before the sets are made."""
@@ -295,7 +197,7 @@ class Analysis:
 
     def predicate(self, packets: Set, usual: Set, changed: frozenset[Var] = frozenset()) -> Formula:
         """A short formula for the packets. It leaves out the port, and what is `usual` in fields that are unchanged."""
-        ports = _PORTS if self.network.wires or self.network.document.forwarding else frozenset()
+        ports = f.PORTS if self.network.wires or self.network.document.forwarding else frozenset()
         care = self.sets.exists(usual, ports | changed | _ADDRESSES) & self.sets.of(f.WELL_FORMED)
         return any_of(*boxes_of(self.sets, self.sets.exists(packets, ports), care, PREFERRED))
 

@@ -3,7 +3,8 @@
 from collections.abc import Container, Iterator
 from itertools import pairwise
 
-from ppl_compiler.checks.network.analysis import Analysis, nonempty, replayed, some
+from ppl_compiler.checks.network.analysis import Analysis, nonempty, replayed
+from ppl_compiler.checks.network.origins import destinations_of, some
 from ppl_compiler.encodings.reach import Reach, Sets, State
 from ppl_compiler.model.fields import IN_PORT
 from ppl_compiler.model.findings import Finding, Result
@@ -76,7 +77,7 @@ def _finding(analysis: Analysis, node: str, seeds: Sets) -> Iterator[Finding]:
     trace = replayed(analysis.replay(start, keep, shows))
     detour = _detour(analysis, node, trace.visits)
     nodes = [*(visit.place.node for visit in detour), node]
-    destinations = analysis.destinations(analysis.graph.union(packets for _, packets in found))
+    destinations = destinations_of(analysis, analysis.graph.union(packets for _, packets in found))
     subjects = (
         analysis.forwarder(visit, f"sends them on to {far}") for visit, far in zip(detour, nodes[1:], strict=True)
     )

@@ -21,7 +21,6 @@ from ppl_solvers.formula import Formula
 from ppl_solvers.sets import Set
 
 MAX_PATH_STEPS = 1_000_000
-_OFF_THE_WIRE = frozenset({f.IN_PORT, f.OUT_PORT})
 
 
 class Flow(NamedTuple):
@@ -99,7 +98,7 @@ class Flows:
         """Every set of headers that some device treats alike."""
         graph = self.analysis.graph
         steps = (step for node in graph.network.devices for step in graph.steps(node))
-        return list(dict.fromkeys(graph.sets.exists(step.guard, step.oracles | _OFF_THE_WIRE) for step in steps))
+        return list(dict.fromkeys(graph.sets.exists(step.guard, step.oracles | f.PORTS) for step in steps))
 
     def _atoms(self, steps: Sequence[Step], sent: Set) -> list[Set]:
         """Splits a flow until no device of the network tells its packets apart, as sent or after any rewrite."""

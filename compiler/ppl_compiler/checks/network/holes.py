@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from ppl_compiler.checks.network.analysis import Analysis, replayed, some
+from ppl_compiler.checks.network.analysis import Analysis, replayed
+from ppl_compiler.checks.network.origins import origins_of, some
 from ppl_compiler.encodings.reach import Sets, State
 from ppl_compiler.model.findings import Finding, Result, Subject
 from ppl_compiler.model.trace import Trace
@@ -61,7 +62,7 @@ def _finding(
     analysis: Analysis, seeds: Sets, end: str, shows: Callable[[Trace], bool]
 ) -> Iterator[tuple[Trace, Finding]]:
     """If any packet that is sent gets into the seeds: its trace, and a finding whose message names the packets."""
-    reach, origins = analysis.everything, analysis.origins(seeds)
+    reach, origins = analysis.everything, origins_of(analysis, seeds)
     if not origins.found:
         return
     start = analysis.choose(origins.found)

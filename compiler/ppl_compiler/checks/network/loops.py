@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import Analysis, Origins, replayed, some
+from ppl_compiler.checks.network.analysis import Analysis, replayed
+from ppl_compiler.checks.network.origins import Origins, origins_of, some
 from ppl_compiler.encodings.graph import Step
 from ppl_compiler.encodings.reach import Sets, State
 from ppl_compiler.model.fields import IN_PORT
@@ -127,7 +128,7 @@ def _strongly_connected(analysis: Analysis) -> Iterator[_Loop]:
 
 
 def _finding(analysis: Analysis, loop: _Loop, devices: tuple[str, ...] | None) -> Iterator[Finding]:
-    origins = analysis.origins(loop.seeds, ageing=False)
+    origins = origins_of(analysis, loop.seeds, ageing=False)
     if not origins.found:
         return
 
@@ -173,7 +174,7 @@ def _report(analysis: Analysis, finding: Finding, trace: Trace, origins: Origins
 def _inside_devices(analysis: Analysis) -> Iterator[Finding]:
     """Tables that call each other for ever, and headers that grow without end."""
     for state, packets in analysis.everything.seeds(analysis.ending("loop")).items():
-        origins = analysis.origins({state: packets})
+        origins = origins_of(analysis, {state: packets})
         if origins.found:
             trace = analysis.witness(
                 analysis.everything,
