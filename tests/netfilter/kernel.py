@@ -118,12 +118,15 @@ class Kernel:
         own = [each for each in arrived if each.endswith(marker) and len(each) == len(datagram)]
         return {**packet, **_header(own[0])} if own else None
 
-    def _left_by(self, exit):
+    def left(self):
+        """Each link with a datagram that has left by it since the last call."""
         for link, tap in self._links.items():
             with suppress(BlockingIOError):
                 while frame := tap.recv(2048):
-                    if link == exit:
-                        yield frame[14:]
+                    yield link, frame[14:]
+
+    def _left_by(self, exit):
+        return (datagram for link, datagram in self.left() if link == exit)
 
     def _received(self):
         """A raw socket gets a copy of all that passes the input hook. For IPv6, the header comes in parts."""

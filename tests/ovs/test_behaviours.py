@@ -8,9 +8,12 @@ import pytest
 from ppl_compiler import snapshot
 from ppl_compiler.api.inputs import load
 from ppl_compiler.model import fields as f
+from ppl_compiler.model.devices import Plan, build_box
 from ppl_compiler.model.evaluate import Box, evaluate
+from ppl_compiler.model.packets import read_packet
 from ppl_compiler.readers.openflow.fields import IP_FRAG
 from ppl_compiler.readers.openflow.syntax import parse_match
+from ppl_solvers.formula import FALSE, TRUE
 from tests.openflow.switches import PORTS, read
 from tests.ovs.harness import OpenVSwitch
 
@@ -257,3 +260,32 @@ def test_ipv6(ovs):
     for rng in map(Random, range(20)):
         seen.update(agree_after(ovs, rng, "ipv6", rng.sample(steps, 2), tests, packets))
     assert len(seen) > 5
+
+
+ETHERNET = "020000000002020000000001"
+TCP_TO_80 = "03e8005000000001000000005002200000000000"
+
+
+@pytest.mark.parametrize(("offset", "kind"), [("0001", "first"), ("0320", "later")])
+def test_a_later_ipv6_fragment_has_protocol_44(ovs, offset, kind):
+    addresses = "".join(f"20010db8{host:024x}" for host in (1, 2))
+    frame = f"{ETHERNET}86dd60000000001c2c40{addresses}0600{offset}00000001{TCP_TO_80}"
+    by_register = (
+        "ipv6,actions=move:nw_proto->reg0[0..7],goto_table:1\ntable=1,reg0=44,actions=3\ntable=1,reg0=6,actions=2"
+    )
+    for flows in "tcp6,actions=2\nipv6,nw_proto=44,actions=3", by_register:
+        ovs.load("s1", flows)
+        sent = real(ovs, "in_port=1", frame)
+        assert ours(read(flows), f"in_port=1,tcp6,ip_frag={kind}") == {sent} == {("3" if kind == "later" else "2",)}
+
+
+def test_a_switch_that_names_no_vlans_sees_no_ip_under_two_tags(ovs):
+    flows = "ip,actions=2\ndl_type=0x8100,actions=3"
+    ovs.load("s1", flows)
+    box = build_box(Plan("s1", "switch", dict.fromkeys(PORTS, TRUE), (), (), FALSE, two_tags=True), read(flows), ())
+    for count, port in enumerate("223"):
+        frame = f"{ETHERNET}{'81000005' * count}08004500002800000000400600000a0000010a000002{TCP_TO_80}"
+        packet = read_packet({"in_port": 1}) | dict.fromkeys(f.VLAN_TAGS[:count], 0x1005)
+        ((copy,),) = evaluate(box, packet)
+        assert (copy.port,) == real(ovs, "in_port=1", frame) == (port,)
+        assert copy.packet[f.ETH_TYPE] == f.IPV4

@@ -4,14 +4,27 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import DROP, TO_SELF, Assume, Choose, DecrementTtl, If, Output, Program, Set, unknown
+from ppl_compiler.model.actions import (
+    DROP,
+    TO_SELF,
+    Assume,
+    Choose,
+    Copy,
+    DecrementTtl,
+    If,
+    Output,
+    Program,
+    Set,
+    unknown,
+)
 from ppl_compiler.model.document import Binding, Firewall
 from ppl_compiler.model.evaluate import Box
+from ppl_compiler.model.rerouting import first_lookup, flagged, rerouted, turned_back
 from ppl_compiler.model.source import BadInput, Problem
 from ppl_compiler.model.survey import Survey
-from ppl_compiler.model.tables import RoutingTable, RuleSet
+from ppl_compiler.model.tables import REDIRECTED, RoutingTable, RuleSet
 from ppl_compiler.model.values import port_name, port_value
-from ppl_solvers.formula import FALSE, TRUE, Formula, Var, any_of, equals, negate, one_of
+from ppl_solvers.formula import FALSE, TRUE, Formula, Var, all_of, any_of, equals, negate, one_of
 
 Kind = Literal["switch", "router", "open", "host"]
 """An open node has no forwarding table, and may pass a packet along any route to the owner of its destination."""
@@ -19,6 +32,12 @@ IS_OWN = equals(f.IN_PORT, 0)
 """A packet that the device sends itself."""
 LOOPBACK = "lo"
 _ANOTHER_INTERFACE = "other0"
+_TAG_TYPE, _REAL_TYPE = 0x8100, Var("type under two tags", f.ETH_TYPE.width)
+_HIDE_TYPE = If(negate(equals(f.VLAN_TAGS[1], 0)), (Copy(f.ETH_TYPE, _REAL_TYPE), Set(f.ETH_TYPE, _TAG_TYPE)))
+"""Open vSwitch reads a second tag's type as the Ethernet type."""
+_RESTORE_TYPE = If(
+    all_of(equals(f.ETH_TYPE, _TAG_TYPE), negate(equals(_REAL_TYPE, 0))), (Copy(_REAL_TYPE, f.ETH_TYPE),)
+)
 
 
 class Plan(NamedTuple):
@@ -33,6 +52,8 @@ class Plan(NamedTuple):
     edge_ports: Collection[str]
     own: Formula
     """The packets that are addressed to the node."""
+    two_tags: bool = False
+    """Whether a packet may arrive with two VLAN tags."""
 
 
 def build_box(plan: Plan, forwarding: RuleSet | None, bound: Sequence[tuple[Firewall, Sequence[Binding]]]) -> Box:
@@ -41,6 +62,7 @@ def build_box(plan: Plan, forwarding: RuleSet | None, bound: Sequence[tuple[Fire
         stages.add(firewall, bindings)
     inward = (*stages.port_lists(), *stages.arriving)
     tested = interfaces_tested(inward + stages.local + stages.passing + stages.own + stages.leaving, plan.unnamed)
+    routing = stages.routing(forwarding) if forwarding and plan.kind != "host" else ()
     egress = {port: stages.egress(port, tested) for port in plan.ports}
     if plan.unnamed and f.IN_PORT in tested:
         guess = any_interface(f.IN_PORT, tested, f"the packet enters {plan.name} by")
@@ -52,7 +74,10 @@ def build_box(plan: Plan, forwarding: RuleSet | None, bound: Sequence[tuple[Fire
         outputs = (a for port, packets in plan.ports.items() for a in when(packets, (Output(port, back=True),)))
         ingress = (*inward, *when(plan.own, (TO_SELF,)), *outputs)
     else:
-        ingress = (*_unroutable(forwarding), *inward, *next(iter(forwarding.lists.values()), ()))
+        ingress = (*_unroutable(forwarding), *inward, *routing)
+        if plan.two_tags and plan.kind == "switch" and not forwarding.reads_tags:
+            ingress = (*inward, _HIDE_TYPE, *routing)
+            egress = {port: (_RESTORE_TYPE, *program) for port, program in egress.items()}
         if plan.unnamed:
             doubt = (unknown(f"a link of {plan.name} names no port, so it is not known where its other ports lead"),)
             egress |= {port: egress[port] + doubt for port in plan.edge_ports}
@@ -178,9 +203,26 @@ class _Stages:
                 ports.setdefault(program, []).append(port_value(port))
         return tuple(If(one_of(f.IN_PORT, values), program) for program, values in ports.items())
 
+    def routing(self, forwarding: RuleSet) -> Program:
+        """Takes the output hook out of `egress` where that can make a router route again."""
+        lookup = next(iter(forwarding.lists.values()), ())
+        if self.plan.kind != "router":
+            return lookup
+        own: Program = ()
+        if rerouted(self.own) is not FALSE:
+            own, self.own = (*first_lookup(lookup, self.own), *self.loop_back(self.plan.own)), ()
+        return *when(flagged(self.arriving, REDIRECTED), (TO_SELF,)), *when(IS_OWN, own), *lookup
+
+    def loop_back(self, addresses: Formula) -> Program:
+        """For after the output hook."""
+        loopback = port_value(LOOPBACK)
+        arrive = Set(f.IN_PORT, loopback), Set(f.OUT_PORT, 0), Set(f.DST_TYPE, f.LOCAL), *self.arriving, TO_SELF
+        return when(turned_back(self.own, addresses), (Set(f.OUT_PORT, loopback), *self.leaving, *arrive))
+
     def egress(self, port: str, tested: Mapping[Var, Sequence[str]]) -> Program:
         passing = (DecrementTtl((DROP,)), *self.passing) if self.plan.kind == "router" else self.passing
-        program: Program = (If(IS_OWN, self.own, passing),) if self.own or passing else ()
+        own = self.own + (self.loop_back(FALSE) if self.plan.kind == "host" else ())
+        program: Program = (If(IS_OWN, own, passing),) if own or passing else ()
         program += self.leaving + self.by_port.get((port, "out"), ())
         if port in self.plan.unnamed:
             program = any_interface(f.OUT_PORT, tested, f"the packet leaves {self.plan.name} by") + program

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 from ppl_compiler.model.actions import NO_ENTRY, Call, Program, flatten
 from ppl_compiler.model.fields import ETH_TYPE, FAMILIES, IN_PORT, IPV4, IPV6, IS_IP, IS_WHOLE, OUT_PORT, Packet
 from ppl_compiler.model.source import Source, Span
-from ppl_solvers.formula import TRUE, Formula, all_of, between, equals
+from ppl_solvers.formula import TRUE, Formula, Var, all_of, between, equals
 from ppl_solvers.ranges import Range
 
 if TYPE_CHECKING:
@@ -198,6 +198,8 @@ def reachable_tables(*programs: Program) -> Iterator[Table]:
 
 
 Hook = Literal["prerouting", "input", "forward", "output", "postrouting"]
+DNAT, REDIRECTED, ROUTE_AGAIN = Var("dnat", 1), Var("redirected", 1), Var("route again", 1)
+"""A hook sets these: it has translated the destination, to the device itself, or has changed it in a route chain."""
 
 
 class Attachment(NamedTuple):
@@ -241,6 +243,9 @@ class RuleSet:
     """What the reader itself noticed: suspicious matches, and all that it does not model."""
     sources: list[Source] = field(default_factory=list)
     """The files that it includes."""
+    pushes_tags: bool = False
+    reads_tags: bool = False
+    """Whether its flows name VLANs, and so themselves tell a packet with two tags from others."""
     held: object = None
     """A reader's own record of the entries, for whoever changes them."""
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import ACCEPT, Copy, If, Pick, Program, Set
+from ppl_compiler.model.tables import DNAT, REDIRECTED
 from ppl_solvers.formula import Formula, Maybe, Var, all_of, any_of, equals, negate, one_of
 from ppl_solvers.ranges import Range
 
@@ -14,8 +15,7 @@ TRACKED = one_of(f.STATE, (f.NEW, f.ESTABLISHED, f.RELATED))
 """The packet has a connection. Without one, a match on a connection's mark or tuple fails, negated or not."""
 NOTRACK: Program = (Set(f.STATE, f.UNTRACKED), Set(f.REPLY, 0))
 
-TRANSLATED: dict[Side, Var] = {"src": Var("snat", 1), "dst": Var("dnat", 1)}
-REDIRECTED = Var("redirected", 1)
+TRANSLATED: dict[Side, Var] = {"src": Var("snat", 1), "dst": DNAT}
 ORIGINAL = {
     var: Var(f"original_{var.name}", var.width)
     for var in (f.SRC_IP, f.DST_IP, f.SRC_IP6, f.DST_IP6, f.SRC_PORT, f.DST_PORT)

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import TO_SELF, Assume, Call, Copy, DecrementTtl, If, Pick, Program, Set
 from ppl_compiler.model.source import Source
-from ppl_compiler.model.tables import Entry, Hook, RuleSet, Table
+from ppl_compiler.model.tables import REDIRECTED, ROUTE_AGAIN, Entry, Hook, RuleSet, Table
 from ppl_compiler.model.values import port_value
 from ppl_compiler.readers.filters import CONTINUES, TRANSPORT_FIELDS
 from ppl_compiler.readers.netfilter import conntrack
@@ -31,6 +31,7 @@ class BaseChain(NamedTuple):
     version: int | None
     """None for both, as in an `inet` table."""
     nat: bool = False
+    reroutes: bool = False
 
     @property
     def place(self) -> tuple[int, int]:
@@ -67,9 +68,9 @@ def rule_set(name: str, format: str, source: Source, tables: list[Table], bases:
         _hide_ports_of_later_fragments(tables)
     assembly = _Assembly(survey, bases)
     rules.hooks = hooks = {hook: assembly.hook(hook) for hook in get_args(Hook)}
-    if conntrack.REDIRECTED in survey.written:
+    if REDIRECTED in survey.written:
         local = (Set(f.OUT_PORT, 0), *hooks["input"], TO_SELF)
-        hooks["forward"] = (If(equals(conntrack.REDIRECTED, 1), local), *hooks["forward"])
+        hooks["forward"] = (If(equals(REDIRECTED, 1), local), *hooks["forward"])
     if f.TTL in assembly.read(base for base in bases if base.hook in ("forward", "postrouting")):
         routed = (DecrementTtl(()), *hooks["forward"], *hooks["postrouting"])
         rules.forwarded = hooks["prerouting"] + (routed if f.TTL in survey.written else _restoring(f.TTL, routed))
@@ -135,6 +136,8 @@ class _Assembly:
             stage: Program = (Call(base.table, stage=True),)
             if base.nat:
                 stage = self.nat(base, stage, first=not any(other.nat for other in bases[:index]))
+            elif base.reroutes and _writes_destination(base.table):
+                stage += (Set(ROUTE_AGAIN, 1),)
             program += _when(f.FAMILIES[base.version].test if base.version else f.IS_IP, stage)
         return program
 
@@ -147,9 +150,13 @@ class _Assembly:
             opens = any_of(opens, all_of(equals(f.STATE, f.RELATED), Maybe("it opens a related connection")))
         later = (other for other in self.bases if other.hook not in _ENTRY_HOOKS or other.place > base.place)
         if inward and self.translates and f.DST_TYPE in self.read(later):
-            elsewhere = all_of(translated, equals(conntrack.REDIRECTED, 0))
+            elsewhere = all_of(translated, equals(REDIRECTED, 0))
             stage += (If(elsewhere, (Pick(f.DST_TYPE, ((f.UNICAST, f.BROADCAST),)),)),)
         return _when(all_of(opens, _first_seen(base.hook), TRUE if first else negate(translated)), stage)
+
+
+def _writes_destination(table: Table) -> bool:
+    return not Survey([table]).written.isdisjoint((f.DST_IP, f.DST_IP6))
 
 
 def _first_seen(hook: Hook) -> Formula:

@@ -29,6 +29,7 @@ from ppl_solvers.formula import (
     conjuncts,
     equals,
     holds,
+    masked,
     negate,
     one_of,
 )
@@ -47,8 +48,14 @@ _TYPES: dict[Var | None, str] = {
 }  # fmt: skip
 VERSIONS = {"ip": 4, "ip6": 6}
 _ROOM = Maybe("room in the set that it adds to")
-_OFFLOADED = Maybe("whether the flowtable takes the connection")
-_ONLY_GUARDS = (_ROOM,), (_OFFLOADED,)
+_GRE = 47
+_OFFLOADED = all_of(
+    conntrack.TRACKED,
+    any_of(one_of(f.PROTOCOL, (f.UDP, _GRE)), all_of(f.IS_TCP, masked(f.TCP_FLAGS, 0, f.FIN | f.RST))),
+    Maybe("whether the flowtable takes the connection"),
+)
+"""The kernel's nft_flow_offload_eval ends the rule for every packet but the one that it makes an entry for."""
+_ONLY_GUARDS = (_ROOM,), conjuncts(_OFFLOADED)
 """They end the rule where they fail, which matters only if an action follows."""
 _NEXT_HEADER = ("field", "ip6 nexthdr")
 _IS_LISTENER = all_of(equals(f.PROTOCOL, f.ICMPV6), one_of(f.ICMP_TYPE, (130, 131, 132, 143)))

@@ -140,7 +140,8 @@ def _misplaced_nat(chain: Chain, table: Table) -> list[Problem]:
 def _base(chain: Chain, table: Table, family: str) -> hooks.BaseChain:
     version = VERSIONS.get(family)
     if chain.hook != "ingress":
-        return hooks.BaseChain(table, cast(Hook, chain.hook), chain.priority, version, chain.type == "nat")
+        hook = cast(Hook, chain.hook)
+        return hooks.BaseChain(table, hook, chain.priority, version, chain.type == "nat", chain.type == "route")
     devices = Table(f"devices of {table.name}")
     arrives = one_of(f.IN_PORT, map(port_value, chain.devices))
     devices.rules.append(Rule("", arrives, (Call(table),), chain.span))

@@ -12,7 +12,7 @@ from ppl_compiler.readers.openflow import conntrack, headers
 from ppl_compiler.readers.openflow.action_set import ActionSet, in_order
 from ppl_compiler.readers.openflow.fields import CT_LABEL, CT_STATE, IP_FRAG, VIRTUAL_PORTS, width_of
 from ppl_compiler.readers.openflow.flows import Bits, Bucket, Group, Op, Ops, TableId, Term, nested
-from ppl_compiler.readers.openflow.matches import TWO_TAGS
+from ppl_compiler.readers.openflow.matches import FRAGMENT_HEADER, IS_LATER, TWO_TAGS
 from ppl_compiler.readers.openflow.settings import TABLES, Settings
 from ppl_solvers.formula import FALSE, TRUE, Formula, Var, all_of, any_of, between, equals, negate, one_of
 
@@ -34,6 +34,7 @@ class Features(NamedTuple):
     """What a pipeline uses anywhere that changes how other flows are lowered."""
 
     vlans: bool
+    pushes_tags: bool
     action_set: bool
     exits: bool
     port_names: bool
@@ -51,6 +52,7 @@ def survey(lists: Iterable[tuple[TableId, Ops]], terms: Collection[Term], ports:
     ]
     return Features(
         vlans=bool(names & {"push_vlan", "pop_vlan"}) or any(var is f.VLAN_TCI for var, _, _ in terms),
+        pushes_tags="push_vlan" in names,
         action_set="write_actions" in names,
         exits="exit" in names,
         port_names=any(not port.isdigit() and port != "LOCAL" for port in ports),
@@ -154,11 +156,11 @@ class Lowering:
                 icmp = Set(f.ICMP_TYPE if var is f.SRC_PORT else f.ICMP_CODE, value & 0xFF)
                 return (Set(var, value) if has_ports else If(f.IS_ICMP, (icmp,), (Set(var, value),)),)
             case "move", source, target:
-                return self.readable(source) + self.rewriting(target) + headers.move(source, target)
+                return self.readable(source) + self.rewriting(target) + _reading(source, headers.move(source, target))
             case "any_value", bits, top, text:
                 return Assume(f"{text} gives the value that is needed"), *headers.scramble(bits, top)
             case "push", bits:
-                return (() if bits[0][0] is f.IN_PORT else self.readable(bits)) + headers.push(bits)
+                return (() if bits[0][0] is f.IN_PORT else self.readable(bits)) + _reading(bits, headers.push(bits))
             case "pop", bits:
                 return headers.pop(bits, self.features.port_names)
             case ("push_vlan",):
@@ -231,12 +233,12 @@ class Lowering:
             return ()
         if self.features.port_names:
             return (_NO_NUMBERS,)
-        if width == var.width and not others:
+        if width == var.width and not others and var is not f.PROTOCOL:
             return (*self.readable(bits), Output(var, but=self._silent))
         port = Var(f"port of {width_of(bits)} bits", width_of(bits))
         return (
             *self.readable(bits),
-            Clone((*headers.move(bits, ((port, 0, port.width),)), Output(port, but=self._silent))),
+            Clone((*_reading(bits, headers.move(bits, ((port, 0, port.width),))), Output(port, but=self._silent))),
         )
 
     def readable(self, bits: Bits) -> Program:
@@ -285,6 +287,15 @@ class Lowering:
         if group is None or group.id in watching or len(watching) == _MAX_WATCH_DEPTH:
             return port
         return any_of(port, *(self.alive(other, (*watching, group.id)) for other in group.buckets))
+
+
+def _reading(bits: Bits, program: Program) -> Program:
+    """Shows the program the protocol as the switch reads it."""
+    if bits[0][0] is not f.PROTOCOL:
+        return program
+    real = Var("real protocol", f.PROTOCOL.width)
+    later = Copy(f.PROTOCOL, real), Set(f.PROTOCOL, FRAGMENT_HEADER), *program, Copy(real, f.PROTOCOL)
+    return (If(all_of(f.IS_IPV6, IS_LATER), later, program),)
 
 
 def _first(options: list[tuple[Formula, Program]]) -> Program:

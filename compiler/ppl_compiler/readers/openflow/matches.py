@@ -10,6 +10,10 @@ from ppl_solvers.formula import Formula, Maybe, Var, all_of, any_of, equals, mas
 
 TWO_TAGS = Var("arrived with two tags", 1)
 """Open vSwitch then reads the second tag's type as the Ethernet type."""
+IPV6: Term = f.ETH_TYPE, f.IPV6, 0xFFFF
+FRAGMENT_HEADER = 44
+"""What Open vSwitch reads as the protocol of a later IPv6 fragment."""
+IS_LATER = equals(f.FRAGMENT, f.LATER_FRAGMENT)
 _RANK = {var: rank for rank, var in enumerate(VARIABLES)}
 _ZERO_IN_FRAGMENTS = f.SRC_PORT, f.DST_PORT, f.ICMP_TYPE, f.ICMP_CODE, f.TCP_FLAGS
 _HAS_HEADER = one_of(f.FRAGMENT, (f.WHOLE, f.FIRST_FRAGMENT))
@@ -76,3 +80,11 @@ def formula(term: Term, two_tags: bool = False, reads_first_fragments: bool = Fa
     if var is f.ETH_TYPE and two_tags:
         return any_of(test, equals(TWO_TAGS, 1)) if value == 0x8100 else all_of(test, equals(TWO_TAGS, 0))
     return _USUAL.get(test, test)
+
+
+def in_ipv6(term: Term, test: Formula) -> Formula:
+    """The term's formula, as it is in a flow for IPv6."""
+    var, value, mask = term
+    if var is not f.PROTOCOL:
+        return test
+    return any_of(test, IS_LATER) if FRAGMENT_HEADER & mask == value else all_of(test, negate(IS_LATER))

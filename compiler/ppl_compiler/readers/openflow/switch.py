@@ -107,6 +107,7 @@ class Pipeline:
         self._shared: dict[Program, Program] = {}
 
         self.start_with(unsure_ports)
+        self.rules.pushes_tags, self.rules.reads_tags = features.pushes_tags, features.vlans
         self.rules.packets = TRUE if IP_FRAG in variables else f.IS_WHOLE
         clauses = {table for table, ops, _, _ in written if any(op.name == "conjunction" for op in ops)}
         for table, _, _, span in reversed(written[: len(lists)]):
@@ -155,6 +156,8 @@ class Pipeline:
                 self.rules.ports.setdefault(port, span)
 
     def formula(self, match: Match) -> Formula:
+        if matches.IPV6 in match:
+            return all_of(*(matches.in_ipv6(term, self._test(term)) for term in match))
         try:
             return all_of(*map(self._atoms.__getitem__, match))
         except KeyError:

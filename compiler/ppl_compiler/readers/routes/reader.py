@@ -13,8 +13,8 @@ from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import parse_lines
 from ppl_compiler.readers.routes.prefixes import prefixes_within
 from ppl_compiler.readers.routes.syntax import Address, Interface, Multicast, Prefix, RouteLine, Way, line_parser
-from ppl_solvers.formula import TRUE, Maybe, all_of, equals
-from ppl_solvers.ranges import Ranges
+from ppl_solvers.formula import TRUE, Formula, Maybe, all_of, any_of, equals, negate, within
+from ppl_solvers.ranges import Ranges, merge
 
 EXAMPLE = "a route looks like: 10.2.0.0/16 via 172.16.0.2 dev eth1"
 _PROMPT = re.compile(r"\s*(?:#|//|$|\S*(?: \S+\])?[$#%>](?:\s|$)|(?:sudo +)?ip(?!.* (?:add|append|replace) )\s)")
@@ -49,6 +49,11 @@ def _read(source: Source, name: str, needed: Ranges | None) -> RuleSet:
 
 def _inside(inner: Prefix, outer: Prefix) -> bool:
     return inner[0] == outer[0] and outer[1] <= inner[1] and inner[2] <= outer[2]
+
+
+def _to(prefixes: list[Prefix]) -> Formula:
+    by_version = {version: merge(prefix[1:] for prefix in prefixes if prefix[0] == version) for version in FAMILIES}
+    return any_of(*(all_of(FAMILIES[v].test, within(FAMILIES[v].dst, ranges)) for v, ranges in by_version.items()))
 
 
 class _Router:
@@ -153,6 +158,7 @@ class _Router:
             self.postponed = self.subnets  # `ip addr` alone still implies the connected routes
         only_ipv6 = not routes[4] and {r.prefix[0] for r in self.postponed.values() if r.prefix} == {6}
         local = [((version, value, value), number) for (version, value), number in self.own.items()]
+        elsewhere: list[Prefix] = []
         # Routes with a port come first, as the others look their gateway up among them.
         for number, (prefix, way) in sorted(self.postponed.items(), key=lambda item: not item[1].way.dev):
             if prefix is None:
@@ -167,7 +173,10 @@ class _Router:
                 self.add(number, prefix, way)
             elif way.table != "unspec":
                 self.unchecked(number, f"table {way.table}, which only ip rule can select,")
+                elsewhere.append(prefix)
         self.add_local(local)
+        if elsewhere:
+            self.doubt(elsewhere, [prefix for prefix, _ in local])
         self.multicast.rules.sort(key=lambda rule: -rule.priority)
         for version, first, last in _MULTICAST.values() if self.multicast.rules else ():
             routes[version].append(
@@ -186,6 +195,12 @@ class _Router:
             program = self.shared((DROP,))
         metric = way.metric if way.metric is not None else 1024 if version == 6 else 0
         self.table.routes[version].append((first, last, metric, program, number))
+
+    def doubt(self, elsewhere: list[Prefix], local: list[Prefix]) -> None:
+        """An ip rule comes after the local table, and may go by marks or anything else."""
+        selected = all_of(_to(elsewhere), negate(_to(local)), Maybe("an ip rule's choice of another table"))
+        unsure = If(selected, (unknown("a table that only ip rule can select is not modelled"),))
+        self.rules.lists["main"] = (unsure, *self.rules.lists["main"])
 
     def add_local(self, local: list[tuple[Prefix, int]]) -> None:
         """The local table is consulted first, so it hides the longer prefixes of the main one too."""
