@@ -147,6 +147,9 @@ class Analysis:
         """Tags packets with their `SENDER`. That needs `number_senders` before the sets are made."""
         return [(entrance, packets & self.sender(entrance)) for entrance, packets in found]
 
+    def unsigned(self, found: Iterable[tuple[Entrance, Set]]) -> Found:
+        return nonempty((entrance, self.sets.exists(packets, frozenset({f.SENDER}))) for entrance, packets in found)
+
     def sender(self, entrance: Entrance) -> Set:
         return self.sets.of(equals(f.SENDER, self.senders[entrance.place]))
 
@@ -208,8 +211,7 @@ class Analysis:
         return f"at {last.id} ({last.span}), packets from {trace.visits[0].place} {what}"
 
     def extents(self, found: Found, end: str) -> list[Extent]:
-        unsigned = ((entrance, self.sets.exists(packets, frozenset({f.SENDER}))) for entrance, packets in found)
-        return [Extent(str(entrance.place), end, formula_of(self.sets, packets)) for entrance, packets in unsigned]
+        return [Extent(str(entrance.place), end, formula_of(self.sets, packets)) for entrance, packets in found]
 
     def subject(self, visit: Visit, role: str) -> Subject:
         """The rule that decided at a hop, or else its device."""

@@ -92,7 +92,7 @@ class DemandCheck:
         good = [packets for _, packets in reach.sent(reach.must(goal), goal, every_choice=True)]
         if self.pattern.items[0] is None and self.analysis.network.wires:  # from somewhere is enough
             good = [graph.sets.exists(graph.union(good), frozenset({f.IN_PORT, f.SENDER}))] * len(good)
-        return nonempty((entrance, sent & ~met) for (entrance, sent), met in zip(self.starts, good, strict=True))
+        return self.analysis.unsigned((e, sent & ~met) for (e, sent), met in zip(self.starts, good, strict=True))
 
     def by_pair(self, failing: Found) -> list[_Unmet]:
         parts = self._bundle.split(self.analysis.sets, failing) if self._bundle else [(self.pattern, failing)]

@@ -92,7 +92,7 @@ class Restricted:
 
     def breaking(self, goal: Goal) -> tuple[Sets, Found]:
         sets = self.reach.may(self.reach.seeds(goal))
-        return sets, nonempty(self.reach.sent(sets, goal))
+        return sets, self.analysis.unsigned(self.reach.sent(sets, goal))
 
     def doubt(self) -> str:
         untied = next((exemption.untied for exemption in self.restriction.exemptions if exemption.untied), "")
