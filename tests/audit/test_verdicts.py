@@ -182,7 +182,9 @@ def test_a_zone_of_named_hosts_asks_about_no_others(domains):
 def test_a_sender_inside_is_followed_into_the_origin(domains, drawn):
     foreign = INSIDE_JOB.replace("priority=0 actions=drop", "priority=15,ip,nw_dst=10.0.1.0/24 actions=output:1", 1)
     foreign += drawn
-    report = domains.audit(DEVICES + policy("<*,IT>", "src_ip == 10.9.0.0/16 || src_ip == 10.0.1.7", "deny"), foreign)
+    report = domains.audit(
+        DEVICES + policy("<*,IT>", "dst_ip == IT, src_ip in {10.9.0.0/16, 10.0.1.7}", "deny"), foreign
+    )
     assert (report.findings[0].witness.start, report.findings[0].witness.end) == ("payroll", "IT")
 
 

@@ -6,6 +6,7 @@ from ppl_compiler import Guard
 
 RING = """
 define link <s1:2, s2:1>; define link <s2:2, s1:3>;
+define node s3; define flows s3 { actions=drop };
 define host A 10.0.0.1 at s1:1; define host B 10.0.0.2 at s2:3; define host C 10.0.0.3 at s2:4;
 """
 TO_B, TO_X = "priority=5,ip,nw_dst=10.0.0.2", "priority=5,ip,nw_dst=10.0.0.9"
@@ -77,27 +78,26 @@ CASES = {
     "a firewall cuts the cycle": (
         [DROP], S2, "define firewall f { any any any any any deny } at s2:2 out;", f"{TO_X} actions=output:2", [],
     ),
-    "two tags pass the flows for IP": (
-        [PUSH, "priority=4,ip actions=drop", "priority=1,in_port=3 actions=output:2"],
-        [TAG_AWARE, "priority=5,ip,nw_dst=0.0.0.0/0 actions=drop", "priority=5,arp actions=drop", DROP],
-        "", None, ["loop"],
-    ),
-    "a switch begins to see tags": ([PUSH, DROP], ["priority=1,ip actions=drop"], "", None, ["black-hole"]),
     "a pushed tag leads to flows that are not for IP": (
         [DROP], [TAG_AWARE, "priority=5,ip actions=drop", "priority=5,dl_type=0x8100 actions=output:9"],
         "define ports s2 {1, 2, 3, 4};", PUSH, ["black-hole"],
     ),
 }  # fmt: skip
-ON_S2 = {
-    "two tags pass the flows for IP": "priority=2,in_port=1 actions=output:2",
-    "a switch begins to see tags": "priority=9,dl_vlan=77,ip,nw_dst=10.7.7.7 actions=drop",
-}
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_an_added_flow(tmp_path, name):
     s1, s2, more, flow, expected = CASES[name]
-    assert codes(guard_of(tmp_path, s1, s2, more).add("s1" if flow else "s2", flow or ON_S2[name])) == expected
+    assert codes(guard_of(tmp_path, s1, s2, more).add("s1", flow)) == expected
+
+
+def test_two_tags_pass_the_flows_for_ip(tmp_path):
+    guard = guard_of(
+        tmp_path,
+        [f"{TO_X} actions=push_vlan:0x8100,output:2", DROP],
+        ["priority=5,ip actions=drop", "priority=5,ipv6 actions=drop", DROP],
+    )
+    assert codes(guard.add("s2", "priority=2,in_port=1 actions=pop_vlan,output:2")) == ["loop"]
 
 
 def test_a_switch_that_sends_to_a_dead_port_has_a_black_hole(tmp_path):

@@ -126,8 +126,8 @@ def test_an_assertion_notices_packets_that_the_filter_of_a_dead_port_stopped(wri
     assert summary(check_resilience(write(PAIR + text), failures=1)) == [("policy-violation", "shut", "main")]
 
 
-def test_a_set_is_tried_on_the_packets_of_each_order_that_leads_to_it(write):
-    ways = {"0/25": "12", "128/25": "213"}
+@pytest.mark.parametrize("ways", [{"0/25": "12", "128/25": "213"}, {"0/25": "21", "128/25": "123"}])
+def test_a_set_is_tried_on_the_packets_of_each_order_that_leads_to_it(write, ways):
     routes = (f"10.2.0.{half} dev p{port} metric {n}" for half in ways for n, port in enumerate(ways[half]))
     text = "define link <r1:p3, r2:p3>; define routes r1 {\n" + "\n".join(routes) + "\n}\n"
     report = check_resilience(write(PAIR + text + "go ops {<r1,*,r2>} {dst_ip in b} {*} {permit}"), failures=2)

@@ -72,7 +72,7 @@ class Checker:
         kept = False
         try:
             suspects = self._shortcut.suspects(touched, changes, undo)
-            if self._holes or state.newcomers or state.pushing_tags:
+            if self._holes or state.newcomers:
                 suspects += EVERYTHING if self._changes_device(changes, undo) else ()
             verdict = self._judge(merge(suspects), touched, changes, undo) if suspects else self._accept(changes)
             kept = verdict.accepted or force
@@ -109,14 +109,12 @@ class Checker:
         self._shortcut = Shortcut(self.state, self.settings)
 
     def _changes_device(self, changes: Sequence[Change], undo: Sequence[Change]) -> bool:
-        """Whether a node gets its first table, or its first or last entry of a trait that bears on other packets."""
-        state = self.state
-        for entry in (entry for _, _, entry in (*changes, *undo) if entry):
-            device = state.devices[entry.device]
-            matters = self._holes if device.routes else state.pushing_tags
-            if entry.device in state.newcomers:
+        """Whether a node gets its first table, or a router its first or last route of an IP version."""
+        for name, _, entry in (*changes, *undo):
+            device = self.state.devices[name]
+            if entry and name in self.state.newcomers:
                 return True
-            if matters and (trait := trait_of(entry)) and len(device.by_trait[trait]) <= len(changes):
+            if entry and device.routes and self._holes and len(device.by_trait[trait_of(entry)]) <= len(changes):
                 return True
         return False
 

@@ -24,6 +24,8 @@ class Device:
         """Each port that an entry has named. A port outlives its entries."""
         self.by_trait: dict[Hashable, dict[Entry, None]] = {}
         self.numbered = 0
+        self.doubts = written.lists.get("main", ())[:-1] if self.routes else ()
+        """What a router runs before its main table."""
         self.settings = copy(written.held.settings) if isinstance(written.held, Switch) else Settings()
 
     @classmethod
@@ -78,7 +80,7 @@ class Device:
                     table.routes[version].append(route)
                     spans[entry.number] = entry.span
         if self.routes:
-            return replace(written, tables=[table], lists={"main": (Call(table),)}, ports=self.ports)
+            return replace(written, tables=[table], lists={"main": (*self.doubts, Call(table))}, ports=self.ports)
         return replace(Pipeline(switch, self.name, written.format, written.source).rules, ports=self.ports)
 
 
@@ -91,5 +93,4 @@ def trait_of(entry: Entry) -> Hashable:
     if type(item) is tuple:
         return item[0]
     tested = [var for var, _, _ in item.match if var is VLAN_TCI or var is IP_FRAG] if isinstance(item, Flow) else []
-    tagging = entry.effect.pushes_tag, entry.effect.pops_tag
-    return (*tagging, *tested) if tested or any(tagging) else None
+    return (entry.effect.pushes_tag, *tested) if tested or entry.effect.pushes_tag else None

@@ -49,7 +49,6 @@ class Effect(NamedTuple):
     """Whether nothing at all comes of the packet."""
     asks_controller: bool = False
     pushes_tag: bool = False
-    pops_tag: bool = False
     reenters: bool = False
     """Whether it runs the first table again, and goes on with what that makes of the packet."""
 
@@ -189,7 +188,6 @@ def _effect_of_ops(device: str, table: TableId, ops: Ops) -> Effect:
         drops=not ops,
         asks_controller=Op("output", ("CONTROLLER",)) in every,
         pushes_tag=any(op.name == "push_vlan" for op in every),
-        pops_tag=any(op.name == "pop_vlan" for op in every),
         reenters=any(op.name == "resubmit" and not (table if op.args[1] is None else op.args[1]) for op in every),
     )
 

@@ -34,6 +34,7 @@ class Shortcut:
         self._onward: dict[tuple[int, str, str | None], tuple[tuple[_Arrival, ...], Effect]] = {}
         firewalls = (firewall for firewall in state.document.firewalls if not only_filters(firewall))
         self._intricate = {binding.place.node for firewall in firewalls for binding in firewall.bindings}
+        self._intricate |= {name for name, device in state.devices.items() if device.doubts}
         misses = {name: device.settings.misses for name, device in state.devices.items()}
         self._asking = {name for name in misses if misses[name]}
         """The switches that send a miss to the controller, if they are plain."""
@@ -81,7 +82,7 @@ class Shortcut:
             rewritten = not first and any(intersect(prefix, other.effect.targets) for other in state.rewriting)
             if rewritten or intersect(sent, self._watched.always):
                 return None
-        if entry.effect.drops and first and not state.reentering and entry in winners.get(device, ()):
+        if entry.effect.drops and not state.reentering and entry in winners.get(device, ()):
             return _NOWHERE
         if self._holes and self._opens_hole(node, device, before if first else None):
             return None
@@ -159,7 +160,7 @@ class Shortcut:
                         yield _UNSURE
 
     def _is_plain(self, node: str) -> bool:
-        """Whether its firewalls only pass or drop, a miss runs no other table, and its links name their ports."""
+        """Whether its firewalls only pass or drop, it runs no table unbidden, and its links name their ports."""
         device = self._network.devices[node]
         return node not in self._intricate and (device.kind == "host" or all(map(shown_port, device.box.ports or ())))
 

@@ -5,10 +5,12 @@ from functools import cache, cached_property
 from itertools import groupby
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Action, Call, Choose, End, Output, Program, Set, flatten
+from ppl_compiler.model.actions import Action, Call, Choose, End, If, Output, Program, Set, flatten
+from ppl_compiler.model.devices import IS_OWN
 from ppl_compiler.model.network import Device, Entrance, Network, Wire, shown_port
 from ppl_compiler.model.tables import Route, RoutingTable
 from ppl_compiler.model.topology import Place
+from ppl_compiler.model.values import port_name
 from ppl_solvers.formula import Formula
 
 Built = dict[tuple[str, tuple[str, ...]], Device]
@@ -70,6 +72,8 @@ def _with_dead_ports(device: Device, ports: Collection[str]) -> Device:
 
 def _rerouted(action: Action, dead: Collection[str]) -> Action:
     """Withdraws the routes and next hops over dead ports, so that the next metric or a shorter prefix takes over."""
+    if isinstance(action, If) and action.condition is IS_OWN:  # the first look-up for a router's own packets
+        return action._replace(then=tuple(_rerouted(inner, dead) for inner in action.then))
     if not isinstance(action, Call) or not isinstance(action.table, RoutingTable):
         return action
 
@@ -77,6 +81,8 @@ def _rerouted(action: Action, dead: Collection[str]) -> Action:
     def living(program: Program) -> Program | None:
         match program:
             case (Output(port),) if port in dead:
+                return None
+            case (Set(f.OUT_PORT, value), *_) if port_name(value) in dead:
                 return None
             case (Choose(branches),):
                 left = tuple(alive for branch in branches if (alive := living(branch)) is not None)

@@ -11,7 +11,7 @@ from ppl_compiler.checks.network.analysis import Analysis, Found, nonempty
 from ppl_compiler.encodings.execution import Summary
 from ppl_compiler.encodings.graph import Graph, Step
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Call
+from ppl_compiler.model.actions import Call, If
 from ppl_compiler.model.failures import Built, Degraded, backup_tables, wires_of
 from ppl_compiler.model.findings import Extent, Finding
 from ppl_compiler.model.network import Entrance, Network, Wire
@@ -61,7 +61,7 @@ class Reactions:
         if key not in self._graphs:
             network = self.degraded(failed)
             ingress = network.devices[node].box.ingress
-            network.survey.add_program(tuple(action for action in ingress if isinstance(action, Call)))
+            network.survey.add_program(tuple(action for action in ingress if isinstance(action, Call | If)))
             self._graphs[key] = Graph(network, self.intact.settings, self.sets)
         return self._graphs[key]
 
