@@ -101,3 +101,12 @@ def test_what_comes_back_over_loopback_was_translated_on_its_way_out_or_not_at_a
         own.sendto(b"probe", own.getsockname())
         assert own.recv(9, socket.MSG_DONTWAIT) == b"probe"
     assert outcomes(read(text), "INPUT", in_iface="lo", protocol="udp", dst_port=53) == {"delivered"}
+
+
+def test_a_dnat_that_changes_nothing_gives_no_dnat_state():
+    text = as_dump("nat -A PREROUTING -p tcp -j DNAT --to 10.0.1.1:80; -A FORWARD -m conntrack --ctstate DNAT -j DROP")
+    ends = ("10.0.1.1", 80), ("10.0.1.1", 81), ("10.0.1.2", 80)
+    packets = [probe(src_ip="10.0.0.1", dst_ip=address, dst_port=port) for address, port in ends]
+    with Kernel() as kernel:
+        kernel.run("iptables-restore", input=text)
+        assert assert_agrees(kernel, read(text), packets) == [True, False, False]

@@ -2,7 +2,8 @@ import pytest
 
 from ppl_compiler import check
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.packets import show_packet
+from ppl_compiler.model.evaluate import judge
+from ppl_compiler.model.packets import read_packet, show_packet
 from ppl_compiler.model.source import BadInput, Source
 from ppl_compiler.readers import read as read_source
 from tests.iptables.support import exits, meaning, outcomes, read
@@ -224,10 +225,23 @@ def test_later_packets_say_that_their_translation_is_assumed():
 def test_a_set_that_rules_change_is_not_taken_as_fixed():
     text, sets = (
         "-A FORWARD -m set --match-set s src -j DROP\n",
-        "create s hash:ip timeout 60\nadd s 10.0.0.1 timeout 5",
+        "create s hash:ip timeout 0\nadd s 10.0.0.1",
     )
     assert outcomes(read(text, sets), src_ip="10.0.0.2") == {"delivered"}
     assert outcomes(read(text + "-A INPUT -j SET --add-set s src", sets), src_ip="10.0.0.2") == BOTH
+    assert outcomes(read(text, sets + " timeout 5"), src_ip="10.0.0.1") == BOTH
+
+
+def test_where_the_copy_of_tee_goes_is_unknown():
+    assert outcomes(read("iptables -t mangle -A FORWARD -j TEE --gateway 10.0.0.9")) == {"unknown"}
+
+
+@pytest.mark.parametrize("target", ["MASQUERADE", "SNAT --to 10.0.0.1"])
+def test_a_random_source_port_is_any(target):
+    for option, ports in ("", {999}), ("--random-fully", {999, 53}):
+        program = read(f"iptables -t nat -A POSTROUTING -j {target} {option}").entries["FORWARD"].program
+        ends = judge(program, read_packet({"src_port": 999}), {f.SRC_PORT: [53]})
+        assert {end.packet[f.SRC_PORT] for end in ends} == ports
 
 
 def test_an_option_that_turns_a_set_round_makes_it_unknown():

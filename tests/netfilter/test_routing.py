@@ -21,7 +21,7 @@ CASES = {
     "no route then": ([TRANSLATE + "dnat to 10.9.9.8"], "10.0.0.5", None),
     "output sees the first port": ([ACROSS, FILTER + "oifname eth0 drop"], "10.0.0.5", None),
     "and not the second": ([ACROSS, FILTER + "oifname eth1 drop"], "10.0.0.5", "eth1"),
-    "postrouting sees the second": ([ACROSS, "type filter hook postrouting priority 0; oifname eth1 drop"], "10.0.0.5", None),
+    "postrouting": ([ACROSS, FILTER.replace("output", "postrouting") + "oifname eth1 drop"], "10.0.0.5", None),
     "a route chain": (["type route hook output priority 0; ip daddr set 10.0.1.5"], "10.0.0.5", "eth1"),
     "a filter chain": ([FILTER + "ip daddr set 10.0.1.5"], "10.0.0.5", "eth0"),
     "a mark without ip rule": (["type route hook output priority 0; meta mark set 1"], "10.0.0.5", "eth0"),

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from ppl_compiler import BadInput, check, snapshot
+from ppl_compiler import BadInput, check, snapshot, trace
 from ppl_compiler.api.inputs import load
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.topology import Place
@@ -105,3 +105,21 @@ def test_a_switch_that_does_not_run_is_named(ovs, tmp_path, monkeypatch):
     with pytest.raises(BadInput, match="ovs-vsctl failed"):
         snapshot("ovs", out=tmp_path / "now")
     assert not os.listdir(tmp_path)
+
+
+def test_a_miss_goes_to_a_controller_of_an_early_version(ovs, tmp_path):
+    ovs.build([("s1", 1), ("s1", 2)])
+
+    def miss():
+        ovs.load("s1", "udp,actions=2")
+        (way,) = trace(snapshot("ovs", out=tmp_path / "now", force=True).network, "tcp", start="s1:1").outcomes
+        return way.outcome
+
+    assert miss() == "black-hole"
+    ovs.vsctl("set-controller", "s1", f"unix:{ovs.folder}/s1.controller")
+    assert miss() == "controller"
+    ovs.ofctl("mod-table", "s1", "0", "drop", version="OpenFlow12")
+    assert miss() == "black-hole"
+    ovs.ofctl("mod-table", "s1", "0", "controller", version="OpenFlow12")
+    ovs.vsctl("set", "bridge", "s1", "protocols=OpenFlow13")
+    assert miss() == "black-hole"

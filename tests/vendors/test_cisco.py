@@ -260,3 +260,18 @@ def test_a_redirect_to_an_interface_is_no_icmp_message():
 def test_no_break_spaces_are_spaces():
     rules = read("access-list a extended permit tcp any any eq 80\xa0inactive", "cisco")
     assert not rules.tables[0].rules
+
+
+@pytest.mark.parametrize(
+    ("policy", "passes"),
+    [
+        ("", None),
+        ("policy-map p\n class c\n  inspect dns\n", False),
+        ("policy-map p\n class c\n  inspect icmp\n", True),
+    ],
+)
+def test_an_asa_lets_an_echo_reply_in_only_where_it_inspects_icmp(policy, passes):
+    text = "access-list A extended deny ip any any\naccess-group A in interface outside\n" + policy
+    [attachment] = cisco(text).attachments
+    verdicts = [run(attachment.program, protocol=protocol, state="established") for protocol in ("icmp", "udp", 47)]
+    assert verdicts == [passes, True, None]

@@ -8,6 +8,7 @@ from ppl_compiler.model.actions import (
     DROP,
     TO_SELF,
     Assume,
+    Call,
     Choose,
     Copy,
     DecrementTtl,
@@ -22,7 +23,7 @@ from ppl_compiler.model.evaluate import Box
 from ppl_compiler.model.rerouting import first_lookup, flagged, rerouted, turned_back
 from ppl_compiler.model.source import BadInput, Problem
 from ppl_compiler.model.survey import Survey
-from ppl_compiler.model.tables import REDIRECTED, RoutingTable, RuleSet
+from ppl_compiler.model.tables import REDIRECTED, UNFOLLOWED, RoutingTable, RuleSet, Table
 from ppl_compiler.model.values import port_name, port_value
 from ppl_solvers.formula import FALSE, TRUE, Formula, Var, all_of, any_of, equals, negate, one_of
 
@@ -32,6 +33,7 @@ IS_OWN = equals(f.IN_PORT, 0)
 """A packet that the device sends itself."""
 LOOPBACK = "lo"
 _ANOTHER_INTERFACE = "other0"
+_UNFOLLOWED = unknown("a filter steers or rewrites it, which is not modelled")
 _TAG_TYPE, _REAL_TYPE = 0x8100, Var("type under two tags", f.ETH_TYPE.width)
 _HIDE_TYPE = If(negate(equals(f.VLAN_TAGS[1], 0)), (Copy(f.ETH_TYPE, _REAL_TYPE), Set(f.ETH_TYPE, _TAG_TYPE)))
 """Open vSwitch reads a second tag's type as the Ethernet type."""
@@ -60,6 +62,7 @@ def build_box(plan: Plan, forwarding: RuleSet | None, bound: Sequence[tuple[Fire
     stages = _Stages(plan)
     for firewall, bindings in bound:
         stages.add(firewall, bindings)
+    stages.add_groups()
     inward = (*stages.port_lists(), *stages.arriving)
     tested = interfaces_tested(inward + stages.local + stages.passing + stages.own + stages.leaving, plan.unnamed)
     routing = stages.routing(forwarding) if forwarding and plan.kind != "host" else ()
@@ -132,6 +135,7 @@ class _Stages:
         self.plan = plan
         self.hooked = False
         self.by_port: dict[tuple[str, str], Program] = {}
+        self.groups: dict[tuple[str | None, str], dict[Table, If]] = {}
         self.arriving: Program = ()
         self.local: Program = ()
         self.passing: Program = ()
@@ -151,11 +155,29 @@ class _Stages:
             own = [each for each in own if direction in (None, each.direction)]
             if own and firewall.chain is None:
                 for attachment in own:
-                    self._attach(port or attachment.port, attachment.direction, attachment.program)
+                    self._add_list(rules, port or attachment.port, attachment.direction, attachment.program)
                 continue
             both = port is not None or self.plan.kind == "host"
             for side in [direction] if direction else ["in", "out"] if both else ["in"]:
-                self._attach(port, side, chosen_list(firewall))
+                self._add_list(rules, port, side, chosen_list(firewall))
+
+    def _add_list(self, rules: RuleSet, port: str | None, direction: str, program: Program) -> None:
+        match program:
+            case (If(_, (), (Call(table),)) as stateful,) if table.kind == "set":
+                self.groups.setdefault((port, direction), {})[table] = stateful
+            case _:
+                doubt = when(flagged(program, UNFOLLOWED), (_UNFOLLOWED,)) if rules.format == "juniper" else ()
+                self._attach(port, direction, program + doubt)
+
+    def add_groups(self) -> None:
+        """Security groups in one place allow what any of them allows."""
+        for (port, direction), groups in self.groups.items():
+            (whole, stateful), *others = groups.items()
+            if others:
+                default = next((group.default for group in groups if group.default != (DROP,)), (DROP,))
+                whole = Table("+".join(group.name for group in groups), "set", default, whole.span)
+                whole.rules = [rule for group in groups for rule in group.rules]
+            self._attach(port, direction, (stateful._replace(otherwise=(Call(whole, stage=True),)),))
 
     def _attach(self, port: str | None, direction: str, program: Program) -> None:
         program = when(f.IS_IP, program)

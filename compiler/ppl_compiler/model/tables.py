@@ -200,6 +200,8 @@ def reachable_tables(*programs: Program) -> Iterator[Table]:
 Hook = Literal["prerouting", "input", "forward", "output", "postrouting"]
 DNAT, REDIRECTED, ROUTE_AGAIN = Var("dnat", 1), Var("redirected", 1), Var("route again", 1)
 """A hook sets these: it has translated the destination, to the device itself, or has changed it in a route chain."""
+UNFOLLOWED = Var("steered or rewritten", 1)
+"""A filter sets this where its verdict is known, but not where the packet then goes, or with what header."""
 
 
 class Attachment(NamedTuple):

@@ -146,9 +146,9 @@ def stage(table: Table, version: int | None = None) -> Program:
     return (If(f.FAMILIES[version].test, call),) if version else call
 
 
-def for_new_connections(program: Program) -> Program:
+def for_new_connections(program: Program, followed: Formula = TRUE) -> Program:
     """A stateful filter lets the rest of a connection pass."""
-    return (If(CONTINUES, (), program),)
+    return (If(all_of(CONTINUES, followed), (), program),)
 
 
 def judged_packets(versions: Iterable[int | None], fragments: bool = False) -> Formula:

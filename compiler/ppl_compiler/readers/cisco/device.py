@@ -12,7 +12,7 @@ from ppl_compiler.model.tables import Attachment, Rule, RuleSet, Table
 from ppl_compiler.model.values import parse_addresses, port_value
 from ppl_compiler.readers import filters
 from ppl_compiler.readers.cisco.outline import Binding, Outline
-from ppl_solvers.formula import one_of
+from ppl_solvers.formula import TRUE, Formula, Maybe, all_of, any_of, equals, negate, one_of
 
 Tables = Mapping[tuple[str, int | None], Table]
 _NOT_MODELLED = {
@@ -28,8 +28,9 @@ _FEATURE = rf"\n[ \t]*+(?:{'|'.join(f'({pattern})' for pattern in _NOT_MODELLED)
 
 
 def configure(rules: RuleSet, outline: Outline, tables: Tables) -> None:
-    _attach(rules, outline, tables)
-    _attach_security_levels(rules, outline)
+    followed = _followed(outline.source.text) if outline.dialect == "asa" else TRUE
+    _attach(rules, outline, tables, followed)
+    _attach_security_levels(rules, outline, followed)
     for interface in outline.interfaces:
         for text in interface.addresses:
             with suppress(BadValue):  # it may be blanked out
@@ -39,7 +40,17 @@ def configure(rules: RuleSet, outline: Outline, tables: Tables) -> None:
     rules.remarks += _other_features(outline)
 
 
-def _attach(rules: RuleSet, outline: Outline, tables: Tables) -> None:
+def _followed(text: str) -> Formula:
+    """The packets whose connections an ASA follows, so that their replies need no rule."""
+    inspected: Formula = Maybe("the ASA's inspection of it")
+    if re.search(r"\n[ \t]*+(?:inspect|fixup protocol) icmp[ \t\r]*$", text, re.MULTILINE):
+        inspected = any_of(f.IS_ICMP, inspected)
+    elif "\npolicy-map " in text:  # the text shows what is inspected
+        inspected = all_of(any_of(negate(f.IS_ICMP), equals(f.STATE, f.RELATED)), inspected)
+    return any_of(one_of(f.PROTOCOL, (f.TCP, f.UDP)), inspected)
+
+
+def _attach(rules: RuleSet, outline: Outline, tables: Tables, followed: Formula) -> None:
     bound: dict[tuple[str | None, str, int | None], tuple[Binding, Table]] = {}
     for binding in outline.bindings:
         versions = [v for v in ([binding.version] if binding.version else [None, 6]) if (binding.name, v) in tables]
@@ -62,12 +73,12 @@ def _attach(rules: RuleSet, outline: Outline, tables: Tables) -> None:
     for (port, _, _), (binding, table) in bound.items():
         program = filters.stage(table, binding.version)
         if port:
-            program = filters.for_new_connections(program) if outline.dialect == "asa" else program
+            program = filters.for_new_connections(program, followed) if outline.dialect == "asa" else program
             rules.attachments.append(Attachment(port, binding.direction, program))
             rules.ports.setdefault(port, Span(rules.source, binding.line))
 
 
-def _attach_security_levels(rules: RuleSet, outline: Outline) -> None:
+def _attach_security_levels(rules: RuleSet, outline: Outline, followed: Formula) -> None:
     """Without a list, an ASA lets connections open only towards a lower level. Equal levels need their own leave."""
     levels = {each.name: each.level for each in outline.interfaces if each.named and each.level}
     listed = {port for port, direction, _ in rules.attachments if direction == "in"}
@@ -83,7 +94,7 @@ def _attach_security_levels(rules: RuleSet, outline: Outline) -> None:
             table = Table(f"{port}:security-level", span=Span(rules.source, line))
             match = one_of(f.IN_PORT, barred)
             table.rules.append(Rule(table.name, match, filters.DENY, Span(rules.source, line), fixed=True))
-            program: Program = (If(match, filters.for_new_connections(filters.stage(table))),)
+            program: Program = (If(match, filters.for_new_connections(filters.stage(table), followed)),)
             rules.attachments.append(Attachment(port, "out", program))
             rules.ports.setdefault(port, Span(rules.source, line))
 

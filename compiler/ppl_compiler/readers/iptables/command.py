@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar, cast
 from lark import ParseTree, Token
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import If, Program, unknown
+from ppl_compiler.model.actions import If, Pick, Program, unknown
 from ppl_compiler.model.source import BadValue
 from ppl_compiler.readers.filters import DESTINATION, SOURCE, in_ipv4_prefix
 from ppl_compiler.readers.iptables import literals, matches
@@ -15,6 +15,7 @@ from ppl_compiler.readers.iptables.literals import Unresolved, unquote
 from ppl_compiler.readers.iptables.matches import PROTOCOLS_OF, Option
 from ppl_compiler.readers.iptables.targets import TARGETS
 from ppl_compiler.readers.iptables.unmodelled import limit, unmodelled
+from ppl_compiler.readers.netfilter import conntrack
 from ppl_compiler.readers.netfilter.conntrack import TRACKED
 from ppl_grammars import load
 from ppl_grammars.shapes import BadLiteral, Builder, LineParser, Shape
@@ -336,8 +337,8 @@ class _Plan:
                 program = target.lower(given, self.version)
             except Unresolved:
                 return (unknown(f"NAT to {' '.join(given.values())} is not modelled"),)
-            writes_port = any(isinstance(action, If) and action.condition is f.HAS_PORTS for action in program)
-            if writes_port and self.protocol == 0:
+            ports = [action.then for action in program if isinstance(action, If) and action.condition is f.HAS_PORTS]
+            if ports and ports != [(Pick(f.SRC_PORT, (conntrack.ANY_PORT,)),)] and self.protocol == 0:
                 raise BadValue("translating a port needs a protocol", "add -p tcp or -p udp")
             if given.get("reject-with", "").startswith("tcp-r") and self.protocol != f.TCP:
                 raise BadValue("only TCP can be rejected with a reset", "add -p tcp")

@@ -74,6 +74,8 @@ class IpSets:
         if len(words) < (1 if verb in ("flush", "-F") else 2):
             raise BadValue("the line ends too early", _EXAMPLE)
         name, *rest = words
+        if any(word == "timeout" and seconds != "0" for word, seconds in pairwise(rest)):
+            self._unknown.add(name)
         if verb in ("create", "-N"):
             method, _, parts = rest[0].partition(":")
             options = dict(pairwise(rest[1:])) | {"method": method}

@@ -97,12 +97,14 @@ _TARGET_PHRASES = {
 def _target(name: str, rest: str) -> tuple[str, str]:
     """The target's options, and the text before them, which is about matches."""
     if name in _TARGET_PHRASES and (found := re.search(rf"(?<!\S)(?:{_TARGET_PHRASES[name][0]})$", rest)):
-        return found.expand(_TARGET_PHRASES[name][1]), rest[: found.start()]
+        random = " --random" * (name == "SNAT" and " random" in found[0])
+        return found.expand(_TARGET_PHRASES[name][1]) + random, rest[: found.start()]
     if name in ("MARK", "CONNMARK") and (found := re.search(rf"\b{name} (\w+) ?(.*)$", rest)):
         verb = "set-xmark" if found[1] == "xset" else f"{found[1]}-mark"
         return f" --{verb} " + re.sub(r"(\w*mask)", r"--\1", found[2].replace("~", "")), rest[: found.start()]
     if name in ("MASQUERADE", "REDIRECT"):
-        return "", re.sub(r"random\S*$", "", rest)
+        matches, random = re.subn(r"random\S*$", "", rest)
+        return " --random" * random, matches
     if name == "CT" or (name in TARGETS and TARGETS[name].options is None):
         own = re.search(rf"(?<!\S)(?:{name}|nflog-\w+|add-set|del-set)\b", rest)
         return "", rest[: own.start()] if own else rest

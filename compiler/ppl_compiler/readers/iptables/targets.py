@@ -34,7 +34,7 @@ class Target(NamedTuple):
 VERDICTS: dict[str, Program] = {"ACCEPT": (ACCEPT,), "DROP": (DROP,), "RETURN": (RETURN,)}
 PASSIVE = (
     "LOG", "NFLOG", "ULOG", "TRACE", "AUDIT", "LED", "TCPMSS", "TCPOPTSTRIP", "CHECKSUM", "CLASSIFY", "SECMARK",
-    "CONNSECMARK", "IDLETIMER", "RATEEST", "SET", "TEE", "ECN", "FLOWOFFLOAD",
+    "CONNSECMARK", "IDLETIMER", "RATEEST", "SET", "ECN", "FLOWOFFLOAD",
 )  # fmt: skip
 """The packet goes on to the next rule, with no modelled field changed."""
 
@@ -57,6 +57,10 @@ def _ports(given: Given) -> Range | None:
     return literals.port_range(given["to-ports"].replace(":", "-"), "-") if "to-ports" in given else None
 
 
+def _random_port(side: Side, given: Given) -> Range | None:
+    return conntrack.ANY_PORT if side == "src" and ("random" in given or "random-fully" in given) else None
+
+
 def _nat(side: Side, option: str, given: Given, version: int) -> Program:
     text = _one_of(given, option)[1]
     if "/" in text:
@@ -68,7 +72,8 @@ def _nat(side: Side, option: str, given: Given, version: int) -> Program:
     addresses = literals.address_range(re.sub(r"[][]", "", hosts), version) if hosts else None
     if addresses and addresses[0] > addresses[1]:
         raise BadValue(f"the address range {hosts} runs backwards", "put the lower address first")
-    return conntrack.translate(side, version, addresses, literals.port_range(ports, "-") if ports else None)
+    numbers = literals.port_range(ports, "-") if ports else _random_port(side, given)
+    return conntrack.translate(side, version, addresses, numbers)
 
 
 _MARKINGS = ("set-xmark", "set-mark", "and-mark", "or-mark", "xor-mark")
@@ -136,7 +141,7 @@ TARGETS = {
     "DNAT": Target(partial(_nat, "dst", "to-destination"), ("to-destination=", *_SPREAD), _NAT, _INWARD),
     "SNAT": Target(partial(_nat, "src", "to-source"), ("to-source=", *_SPREAD), _NAT, ("POSTROUTING", "INPUT")),
     "MASQUERADE": Target(
-        lambda given, version: conntrack.masquerade(version, _ports(given)),
+        lambda given, version: conntrack.masquerade(version, _ports(given) or _random_port("src", given)),
         ("to-ports=", *_SPREAD),
         _NAT,
         ("POSTROUTING",),
@@ -154,7 +159,7 @@ TARGETS = {
     "DSCP": Target(_dscp, _valued("set-dscp", "set-dscp-class"), _MANGLE),
     "TOS": Target(_tos, _valued("set-tos", "and-tos", "or-tos", "xor-tos"), _MANGLE),
 }
-_UNMODELLED = ("QUEUE", "NFQUEUE", "TPROXY", "SYNPROXY", "NETMAP", "CLUSTERIP", "DNPT", "SNPT", "SAME", "TARPIT")
+_UNMODELLED = ("QUEUE", "NFQUEUE", "TPROXY", "SYNPROXY", "NETMAP", "CLUSTERIP", "DNPT", "SNPT", "SAME", "TARPIT", "TEE")
 
 
 def unmodelled(name: str) -> Program:

@@ -3,10 +3,10 @@
 from typing import Literal
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Call, If, Program, unknown
+from ppl_compiler.model.actions import Action, Assume, Call, If, Program, Set, unknown
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, Span, did_you_mean, problem_at
-from ppl_compiler.model.tables import Attachment, Rule, RuleSet, Table
+from ppl_compiler.model.tables import UNFOLLOWED, Attachment, Rule, RuleSet, Table
 from ppl_compiler.model.values import Addresses, port_value
 from ppl_compiler.readers import Context, filters
 from ppl_compiler.readers.filters import DENY, PERMIT
@@ -23,10 +23,15 @@ _MODIFIERS = {
     "port-mirror-instance": 1, "analyzer": 1, "traffic-class-count": 1,
 }  # fmt: skip
 # Those that let it pass, with an effect that we do not follow.
-_UNFOLLOWED = (
-    "policer", "three-color-policer", "hierarchical-policer", "prefix-action", "dscp", "traffic-class", "next-ip",
-    "next-ip6", "next-interface", "next-hop-group", "routing-instance", "logical-system", "topology",
+_POLICERS = "policer", "three-color-policer", "hierarchical-policer", "prefix-action"
+_STEERING = (
+    "dscp", "traffic-class", "next-ip", "next-ip6", "next-interface", "next-hop-group", "routing-instance",
+    "logical-system", "topology",
 )  # fmt: skip
+_UNFOLLOWED: dict[str, Action] = {
+    **dict.fromkeys(_POLICERS, Assume("the policer lets the packet through")),
+    **dict.fromkeys(_STEERING, Set(UNFOLLOWED, 1)),
+}
 MAX_NESTING = 16
 _LONGEST_TERM_SHOWN = 40
 
@@ -166,6 +171,7 @@ class _Reader:
     def term(self, key: Key, name: str, body: list[Statement], reader: Conditions) -> Rule:
         label = "{}:{}".format(key[0], name.strip('"'))
         conditions: list[Condition] = []
+        effects: dict[Action, None] = {}
         actions: Program = PERMIT  # also for a term that only counts or logs
         for line, words in body:
             try:
@@ -176,7 +182,7 @@ class _Reader:
                     case ("then", word) if word in _VERDICTS:
                         actions = _VERDICTS[word]
                     case ("then", *_):
-                        actions = self.actions(label, line, words[1:], actions)
+                        actions = self.actions(label, line, words[1:], actions, effects)
                     case ("filter", nested):
                         actions = self.nested(label, line, (nested.strip('"'), key[1]))
                     case ("apply-groups", *_):
@@ -187,9 +193,9 @@ class _Reader:
                 self.problem(line, error)
         first, last = body[0][0], body[-1][0]
         span = Span(self.source, first, 0, 0, last if 0 < last - first < _LONGEST_TERM_SHOWN else 0)
-        return Rule(label, reader.match(conditions), actions, span)
+        return Rule(label, reader.match(conditions), (*effects, *actions), span)
 
-    def actions(self, label: str, line: int, words: Words, actions: Program) -> Program:
+    def actions(self, label: str, line: int, words: Words, actions: Program, effects: dict[Action, None]) -> Program:
         while words:
             word = words[0].lower()
             if word in _MODIFIERS:
@@ -198,6 +204,7 @@ class _Reader:
                 words = () if has_argument else words[1 + _MODIFIERS[word] :]
             elif word in _UNFOLLOWED:
                 self.note(label, line, f"the effect of {word} is not modelled")
+                effects[_UNFOLLOWED[word]] = None
                 words = words[next((i for i, later in enumerate(words) if i > 1 and later in _MODIFIERS), len(words)) :]
             elif near := did_you_mean(word, [verdict for verdict in _VERDICTS if abs(len(verdict) - len(word)) < 2]):
                 raise BadValue(f"{word} is not an action", near)

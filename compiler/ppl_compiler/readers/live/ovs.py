@@ -110,13 +110,21 @@ def _tables(bridge: str, pulled: Pulled, seconds: float) -> dict[str, str]:
     lines = (_COUNTERS.sub("", line.strip()) for line in flows.split("\n") if "actions=" in line)
     ranked = sorted((_rank(line), line) for line in lines)
     shown = [line for (table, lower), line in ranked if table != _INTERNAL_TABLE and -lower <= _HIGHEST_PRIORITY]
-    tables = {"flows": "\n".join(["NXST_FLOW reply:", *shown, *_settings(bridge, ofctl), ""])}
+    controlled = _asks_on_a_miss(bridge, seconds)
+    tables = {"flows": "\n".join(["NXST_FLOW reply:", *shown, *_settings(bridge, ofctl, controlled), ""])}
     if groups := sorted(line.strip() for line in ofctl("dump-groups").split("\n") if "group_id=" in line):
         tables["groups"] = "\n".join([*groups, ""])
     return tables
 
 
-def _settings(bridge: str, ofctl: Callable[..., str]) -> Iterator[str]:
+def _asks_on_a_miss(bridge: str, seconds: float) -> bool:
+    """Up to OpenFlow 1.2, a miss goes to the controller by default."""
+    columns = _run(seconds, "ovs-vsctl", "--", "get", "Bridge", bridge, "controller", "protocols")
+    controllers, versions = columns.split("\n")[:2]
+    return controllers != "[]" and (versions == "[]" or re.search("OpenFlow1[012]", versions) is not None)
+
+
+def _settings(bridge: str, ofctl: Callable[..., str], controlled: bool) -> Iterator[str]:
     """The commands that would give a new bridge this one's settings, as far as its OpenFlow versions show them."""
     name = re.sub(r"\W", "_", bridge, flags=re.ASCII)
     try:
@@ -127,16 +135,18 @@ def _settings(bridge: str, ofctl: Callable[..., str]) -> Iterator[str]:
         yield from (f"ovs-ofctl mod-port {name} {port} {_PORT_FLAGS[f]}" for f in flags.split() if f in _PORT_FLAGS)
     if mode := re.search(r"(?m)^OFPT_GET_CONFIG_REPLY.* frags=(drop|nx-match)", shown):
         yield f"ovs-ofctl set-frags {name} {mode[1]}"
+    if controlled:
+        yield f"ovs-ofctl -O OpenFlow12 mod-table {name} all controller"
     try:
         tables = ofctl("dump-tables", "--protocols=OpenFlow12")  # 1.1 prints "continue" as "drop"
     except BadInput:
         return
-    continues = False
+    usual = miss = "controller" if controlled else "drop"
     for first, last, text in re.findall(r"(?m)^  tables? (\d+)(?:\.\.\.(\d+))?\b(.*(?:\n    .*)*)", tables):
-        if miss := re.search(r"config=(\w+)", text):
-            continues = miss[1] == "continue"
-        numbers = range(int(first), int(last or first) + 1) if continues else ()
-        yield from (f"ovs-ofctl -O OpenFlow12 mod-table {name} {number} continue" for number in numbers)
+        if config := re.search(r"config=(\w+)", text):
+            miss = config[1] if config[1] in ("continue", "drop") else usual
+        numbers = range(int(first), int(last or first) + 1) if miss != usual else ()
+        yield from (f"ovs-ofctl -O OpenFlow12 mod-table {name} {number} {miss}" for number in numbers)
 
 
 def _rank(flow: str) -> tuple[int, int]:

@@ -3,9 +3,9 @@
 from typing import Literal
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import ACCEPT, Copy, If, Pick, Program, Set
+from ppl_compiler.model.actions import ACCEPT, Action, Choose, Copy, If, Pick, Program, Set
 from ppl_compiler.model.tables import DNAT, REDIRECTED
-from ppl_solvers.formula import Formula, Maybe, Var, all_of, any_of, equals, negate, one_of
+from ppl_solvers.formula import TRUE, Formula, Maybe, Var, all_of, any_of, equals, negate, one_of, within
 from ppl_solvers.ranges import Range
 
 Side = Literal["src", "dst"]
@@ -16,6 +16,8 @@ TRACKED = one_of(f.STATE, (f.NEW, f.ESTABLISHED, f.RELATED))
 NOTRACK: Program = (Set(f.STATE, f.UNTRACKED), Set(f.REPLY, 0))
 
 TRANSLATED: dict[Side, Var] = {"src": Var("snat", 1), "dst": DNAT}
+UNCHANGED = Var("dnat changed nothing", 1)
+ANY_PORT: Range = 1, 65535
 ORIGINAL = {
     var: Var(f"original_{var.name}", var.width)
     for var in (f.SRC_IP, f.DST_IP, f.SRC_IP6, f.DST_IP6, f.SRC_PORT, f.DST_PORT)
@@ -35,7 +37,32 @@ def was_translated(side: Side) -> Formula:
     """`--ctstate DNAT` or `ct status dnat`, and the same for SNAT."""
     now, earlier = equals(TRANSLATED[side], 1), all_of(TRACKED, Maybe(f"ct status {side[0]}nat"))
     # A repeated opening packet is still NEW, and its connection already has the SNAT that comes after the filter.
-    return any_of(now, earlier if side == "src" else all_of(equals(HISTORY_KNOWN, 0), earlier))
+    if side == "src":
+        return any_of(now, earlier)
+    return any_of(all_of(now, equals(UNCHANGED, 0)), all_of(equals(HISTORY_KNOWN, 0), earlier))
+
+
+def noting_unchanged(program: Program) -> Program:
+    """A DNAT to the destination that a packet already has gives its connection no DNAT status."""
+    match program:
+        case (*before, If(condition, then, otherwise)):
+            return *before, If(condition, noting_unchanged(then), noting_unchanged(otherwise))
+        case (*before, Choose(branches)):
+            return *before, Choose(tuple(map(noting_unchanged, branches)))
+        case (*before, Set(flag), _) if flag is DNAT:
+            return If(all_of(*map(_keeps, before)), (Set(UNCHANGED, 1),)), *program
+    return program
+
+
+def _keeps(action: Action) -> Formula:
+    match action:
+        case If(condition, then, otherwise):
+            return any_of(all_of(condition, *map(_keeps, then)), all_of(negate(condition), *map(_keeps, otherwise)))
+        case Set(f.DST_IP | f.DST_IP6 | f.DST_PORT as field, value):
+            return equals(field, value)
+        case Pick(field, ranges):
+            return all_of(within(field, ranges), Maybe("DNAT's choice of the destination that it already has"))
+    return TRUE
 
 
 def remember_original(read: set[Var], opens: Formula) -> Program:

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import TO_SELF, Assume, Call, Copy, DecrementTtl, If, Pick, Program, Set
 from ppl_compiler.model.source import Source
-from ppl_compiler.model.tables import REDIRECTED, ROUTE_AGAIN, Entry, Hook, RuleSet, Table
+from ppl_compiler.model.tables import DNAT, REDIRECTED, ROUTE_AGAIN, Entry, Hook, RuleSet, Table
 from ppl_compiler.model.values import port_value
 from ppl_compiler.readers.filters import CONTINUES, TRANSPORT_FIELDS
 from ppl_compiler.readers.netfilter import conntrack
@@ -66,6 +66,8 @@ def rule_set(name: str, format: str, source: Source, tables: list[Table], bases:
     rules.packets = family if f.FRAGMENT in survey.read else all_of(family, f.IS_WHOLE)
     if f.FRAGMENT in survey.read:
         _hide_ports_of_later_fragments(tables)
+    for table in tables if conntrack.UNCHANGED in survey.read and DNAT in survey.written else ():
+        table.rules = [rule._replace(actions=conntrack.noting_unchanged(rule.actions)) for rule in table.rules]
     assembly = _Assembly(survey, bases)
     rules.hooks = hooks = {hook: assembly.hook(hook) for hook in get_args(Hook)}
     if REDIRECTED in survey.written:

@@ -37,12 +37,14 @@ def _computed(var: Var, key: Key) -> Program:
     return copy + clear_and_flip(var, key.flip, var.top & ~key.mask)
 
 
-def translation(word: str, version: int | None, address: Node, port: Node) -> Program:
+def translation(word: str, version: int | None, address: Node, port: Node, flags: str) -> Program:
     """`word` is snat, dnat, masquerade or redirect. The address may be `address . port`, as in a map."""
     if address and address[0] == "concat":
         address, port = address[1], address[-1]
     try:
         ports = _values(("field", "th dport"), port)
+        if not ports and "random" in flags and word in ("snat", "masquerade"):
+            ports = conntrack.ANY_PORT
         if word in ("masquerade", "redirect"):
             return (conntrack.masquerade if word == "masquerade" else conntrack.redirect)(version, ports)
         addresses = _values(_ADDRESS_KEYS[version or 4], address)

@@ -140,8 +140,8 @@ class Lowering:
                 return all_of(HEADERS.get(text.split()[0], TRUE) if "option" not in text else TRUE, test), program
             case ("nat", text, address, port, flags):
                 return self._nat(text.split(), address, port, flags or "")
-            case ("own_nat", word, port, _):
-                return self._given(port, lambda value: translation(word, self.version, None, value))
+            case ("own_nat", word, port, flags):
+                return self._given(port, lambda value: translation(word, self.version, None, value, flags or ""))
             case ("limit", text):
                 return _limit(show(text)), ()
             case ("update", verb, name, body):
@@ -248,7 +248,7 @@ class Lowering:
         else:
 
             def to(host: Node) -> Program:
-                return self._given(port, lambda number: translation(words[0], version, host, number))[1]
+                return self._given(port, lambda number: translation(words[0], version, host, number, flags))[1]
 
             test, program = self._given(address, to)
             test = all_of(test, self._given(port, lambda _: ())[0])
