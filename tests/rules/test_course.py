@@ -67,6 +67,6 @@ def test_picks_with_a_read_between_them_are_independent():
 def test_a_copy_keeps_the_value_that_its_source_had():
     writes = Set(f.MARK, 1), Copy(f.MARK, f.CT_MARK), Set(f.MARK, 2)
     way = way_through(
-        [*((TRUE, (write,)) for write in writes), (equals(f.CT_MARK, 1), (DROP,)), (equals(f.MARK, 2), ())]
+        [*((TRUE, (write,)) for write in writes), (equals(f.MARK, 2), ()), (equals(f.CT_MARK, 1), (DROP,))]
     )
-    assert [step.rule.id for step in way.course.fired(ORDINARY)][-1] == "r3"
+    assert [step.rule.id for step in way.course.fired(ORDINARY)][-1] == "r4"

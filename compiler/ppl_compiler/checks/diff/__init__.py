@@ -39,9 +39,9 @@ def _firewall_changes(old: Side, new: Side, engine: Engine) -> Iterator[Change]:
     if not old.way.course.versions and not new.way.course.versions:
         yield from verdict_changes(old, new, [TRUE], engine)
     elif edits := edited(old.way.course, new.way.course):  # behind a write, one edit changes many verdicts' formulas
-        if deciding := [edit for edit, decides in edits.items() if decides]:
+        if deciding := [edit for edit, decides in edits if decides]:
             yield from verdict_changes(old, new, deciding, engine)
-        yield from rewrite_changes(old, new, edits, engine)
+        yield from rewrite_changes(old, new, [edit for edit, _ in edits], engine)
 
 
 def _judges(rule_sets: tuple[RuleSet, RuleSet], eth_type: int) -> bool:

@@ -7,25 +7,26 @@ from collections.abc import Hashable, Iterator
 from ppl_compiler.encodings.course import Course, skips
 from ppl_compiler.encodings.steps import DENIES, FOREVER, Step
 from ppl_compiler.model.actions import Copy
-from ppl_solvers.formula import Formula, Or, all_of, conjuncts
+from ppl_solvers.formula import Formula, Or, all_of, any_of, conjuncts
+from ppl_solvers.overlap import bounds
 from ppl_solvers.wide import is_wide
 
 
-def edited(old: Course, new: Course) -> dict[Formula, bool]:
-    """The guards of the steps without a counterpart, in pieces, and whether each could change a verdict."""
+def edited(old: Course, new: Course) -> list[tuple[Formula, bool]]:
+    """The guards of the steps without a counterpart, one for each box, and whether each could change a verdict."""
     keys = [{step.position: _key(course, step) for step in course.steps if _counts(step)} for course in (old, new)]
     pairs = in_both(*keys)
     places = sorted(pairs), sorted(pairs.values())
     for first, second in pairs.items():
         if bisect_left(places[0], old.steps[first].until) == bisect_left(places[1], new.steps[second].until):
             del keys[0][first], keys[1][second]  # and they skip the same
-    guards: dict[Formula, bool] = {}
+    by_box: dict[tuple[Hashable, bool], dict[Formula, None]] = {}
     for course, left in zip((old, new), keys, strict=True):
         last_stop = horizon(course)
         for position in left:
             for piece in _pieces(course.guard(course.steps[position])):
-                guards[piece] = guards.get(piece, False) or position <= last_stop
-    return guards
+                by_box.setdefault((frozenset(bounds(piece).items()), position <= last_stop), {})[piece] = None
+    return [(any_of(*pieces), decides) for (_, decides), pieces in by_box.items()]
 
 
 def stops(step: Step) -> bool:
