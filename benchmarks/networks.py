@@ -135,6 +135,17 @@ def sliced_stanford(slices: int) -> Callable[[Path], Path]:
     return write
 
 
+def with_lines(network: Callable[[Path], Path], *lines: str) -> Callable[[Path], Path]:
+    return lambda folder: written(folder, [network(folder).read_text(), *lines])
+
+
+def tum_gateway(folder: Path) -> Path:
+    """A real firewall of thousands of rules, on links that name no interface."""
+    hosts = "define node r; define host a 10.0.0.1 at r; define host b 131.159.14.2 at r;"
+    firewall = f'define firewall s from "{public("iptables-save/tum-2013.save")}" at r;'
+    return written(folder, [hosts, firewall, "telnet sec {<a,*,b>} {protocol == tcp, port == 23} {*} {deny}"])
+
+
 def reaches_some(output: str) -> bool:
     return any(json.loads(output)["reaches"].values())
 
@@ -147,6 +158,8 @@ STANFORD, INTERNET2 = backbone("stanford"), backbone("internet2")
 TREE_FAULTS = exactly(bypass=1, loop=1, black_hole=1)
 SLICE_CODES = "--select", "slice-overlap,slice-leak"
 SLICE_FAULTS = exactly(slice_overlap=1, slice_leak=2)
+POLICIES = "--select", "policy-violation"
+ALL_HOSTS = "web ops {<hosts,*,hosts>} {protocol == tcp, port == 80} {*} {permit}"
 CASES = [
     Case("Stanford, loops", 0.45, on(STANFORD, "--select", "loop"), known_loops("stanford")),
     Case("Stanford, every default check", 0.9, on(STANFORD), known_loops("stanford")),
@@ -164,7 +177,7 @@ CASES = [
     Case(
         "300 requirements, 1,200 hosts, 150 NATs, 150 firewalls",
         3,
-        on(enterprise(150), "--select", "policy-violation"),
+        on(enterprise(150), *POLICIES),
         exactly(policy_violation=3),
     ),
     Case(
@@ -173,4 +186,11 @@ CASES = [
         on(enterprise(150), "--from", "c0_1", "--to", "s9_1", command="query"),
         has_flows,
     ),
+    Case(
+        "Ten times that network and its requirements", 30, on(enterprise(1500), *POLICIES), exactly(policy_violation=3)
+    ),
+    Case(
+        "16,256 demands among 128 hosts of a fat tree", 3, on(with_lines(fat_tree(8), ALL_HOSTS), *POLICIES), exactly()
+    ),
+    Case("A policy across tum-2013.save", 3, on(tum_gateway, *POLICIES), exactly()),
 ]

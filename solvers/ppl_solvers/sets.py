@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import and_, itemgetter
 from typing import TypeAlias
 
 from oxidd.bcdd import BCDDFunction, BCDDManager, BCDDSubstitution
 
-from ppl_solvers.formula import And, Formula, In, Masked, Not, Or, Point, Var
+from ppl_solvers.formula import And, Formula, In, Masked, Not, Or, Point, Var, between
 from ppl_solvers.layout import Classes, Layout, ranges_of
 from ppl_solvers.ranges import Range, Ranges, intersect, merge
 from ppl_solvers.terms import Bits, Less, Rewrite, Term
@@ -114,6 +114,18 @@ class Sets:
 
     def exists(self, points: Set, variables: frozenset[Var]) -> Set:
         return points.exists(self.cube(variables)) if variables else points
+
+    def split(self, points: Set, tag: Var, low: int = 0, high: int | None = None) -> Iterator[tuple[int, Set]]:
+        """Each value of a `free` variable, with the rest of its points. By halves, as each cut walks the whole set."""
+        high = tag.top if high is None else high
+        if not points.satisfiable():
+            return
+        if low == high:
+            yield low, self.before(points, frozenset({(tag, low)}))
+            return
+        middle = (low + high) // 2
+        for half in (low, middle), (middle + 1, high):
+            yield from self.split(points & self.of(between(tag, *half)), tag, *half)
 
     def cube(self, variables: frozenset[Var]) -> BCDDFunction:
         if variables not in self._cubes:

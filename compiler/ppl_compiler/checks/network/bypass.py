@@ -1,6 +1,7 @@
 """`bypass`: a packet is delivered although a network-wide firewall denies its original source and final destination."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found, nonempty, opening
 from ppl_compiler.encodings.execution import Executor
@@ -10,13 +11,13 @@ from ppl_compiler.model.actions import DROP, Program, flatten
 from ppl_compiler.model.devices import any_interface, interfaces_tested, when
 from ppl_compiler.model.document import Firewall
 from ppl_compiler.model.evaluate import Box, judge
-from ppl_compiler.model.findings import Finding, Result, Subject, Unchecked
+from ppl_compiler.model.findings import Extent, Finding, Result, Subject, Unchecked
 from ppl_compiler.model.lone import ways_in
-from ppl_compiler.model.network import Network
+from ppl_compiler.model.network import Entrance, Network
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import Rule
 from ppl_compiler.model.trace import Trace
-from ppl_solvers.formula import Point, equals
+from ppl_solvers.formula import Point, equals, one_of
 from ppl_solvers.sets import Set
 
 _SOURCE = f.SRC_IP, f.SRC_IP6, f.SRC_PORT
@@ -78,12 +79,10 @@ class Bypasses:
         reach = Outlined(analysis.graph, starts, analysis.outline)
         reaching = reach.may(reach.seeds(self.goal))
         found = nonempty(reach.sent(reaching, self.goal))
-        everywhere = analysis.graph.union(packets for _, packets in found)
-        if sets.example(everywhere, {}) is not None:
-            for index in (i for low, high in sets.values(everywhere, self.tag) for i in range(low, high + 1)):
-                only = frozenset({(self.tag, index)})
-                its = nonempty((entrance, sets.before(packets, only)) for entrance, packets in found)
-                yield self.finding(self.rules[index], reach, reaching, its, {self.tag: index})
+        if sets.example(analysis.graph.union(packets for _, packets in found), {}) is not None:
+            for index, first in sorted(self._first_senders(found).items()):
+                finding = self.finding(self.rules[index], reach, reaching, [first], {self.tag: index})
+                yield finding._replace(extents=partial(self._extents, found, index))
         unsettled = reach.seeds(analysis.ending(*UNSETTLED))
         if unsettled and nonempty(reach.sent(reach.may(unsettled))):
             nodes = ", ".join(sorted({state.node for state in unsettled}))
@@ -91,6 +90,19 @@ class Bypasses:
                 f"packets that go to the controller or meet an action that is not modelled, at {nodes}, may bypass it"
             )
             yield Unchecked(Subject(self.firewall.rules.name, self.firewall.span), reason)
+
+    def _first_senders(self, found: Found) -> dict[int, tuple[Entrance, Set]]:
+        """For each rule that is bypassed, the first place that does it, with its packets."""
+        sets, first = self.analysis.sets, dict[int, tuple[Entrance, Set]]()
+        for entrance, packets in found:
+            fresh = packets & ~sets.of(one_of(self.tag, first))
+            first |= {index: (entrance, its) for index, its in sets.split(fresh, self.tag)}
+        return first
+
+    def _extents(self, found: Found, index: int) -> list[Extent]:
+        only = frozenset({(self.tag, index)})
+        its = nonempty((entrance, self.analysis.sets.before(packets, only)) for entrance, packets in found)
+        return self.analysis.extents(its, self.firewall.rules.name)
 
     def denies(self, rule: Rule | None, trace: Trace) -> bool:
         sent = trace.visits[0].arrived
@@ -120,7 +132,4 @@ class Bypasses:
             message += ": nothing on its path enforces that"
             others = [analysis.forwarder(visit, "passes it on") for visit in trace.visits if visit.left.rules][:1]
             hint = "drop this traffic at a device on its path"
-        witness = analysis.tracer.witness(trace)
-        return Finding(
-            "bypass", message, (denial, *others), witness, hint, extents=lambda: analysis.extents(found, name)
-        )
+        return Finding("bypass", message, (denial, *others), analysis.tracer.witness(trace), hint)

@@ -33,7 +33,7 @@ class Ends:
         return [number for low, high in self._sets.values(tagged, self.tag) for number in range(low, high + 1)]
 
     def split(self, tagged: Set) -> Iterator[tuple[int, Set]]:
-        return ((n, self._sets.before(tagged, frozenset({(self.tag, n)}))) for n in self.among(tagged))
+        return self._sets.split(tagged, self.tag)
 
 
 def delivery(step: Step) -> Place | None:
