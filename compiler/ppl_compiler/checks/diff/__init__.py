@@ -38,10 +38,12 @@ def differences(old: RuleSet, new: RuleSet, settings: Settings, chain: str | Non
 def _firewall_changes(old: Side, new: Side, engine: Engine) -> Iterator[Change]:
     if not old.way.course.versions and not new.way.course.versions:
         yield from verdict_changes(old, new, [TRUE], engine)
-    elif edits := edited(old.way.course, new.way.course):  # behind a write, one edit changes many verdicts' formulas
-        if deciding := [edit for edit, decides in edits if decides]:
-            yield from verdict_changes(old, new, deciding, engine)
-        yield from rewrite_changes(old, new, [edit for edit, _ in edits], engine)
+        return
+    deciding, rewriting = edited(old.way.course, new.way.course)  # behind a write, an edit changes many formulas
+    if deciding:
+        yield from verdict_changes(old, new, deciding, engine)
+    if rewriting:
+        yield from rewrite_changes(old, new, rewriting, engine)
 
 
 def _judges(rule_sets: tuple[RuleSet, RuleSet], eth_type: int) -> bool:

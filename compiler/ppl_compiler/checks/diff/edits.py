@@ -12,21 +12,35 @@ from ppl_solvers.overlap import bounds
 from ppl_solvers.wide import is_wide
 
 
-def edited(old: Course, new: Course) -> list[tuple[Formula, bool]]:
-    """The guards of the steps without a counterpart, one for each box, and whether each could change a verdict."""
+def edited(old: Course, new: Course) -> tuple[list[Formula], list[Formula]]:
+    """Of the steps without a counterpart, the guards that could change a verdict, and those that could a field."""
     keys = [{step.position: _key(course, step) for step in course.steps if _counts(step)} for course in (old, new)]
     pairs = in_both(*keys)
     places = sorted(pairs), sorted(pairs.values())
     for first, second in pairs.items():
         if bisect_left(places[0], old.steps[first].until) == bisect_left(places[1], new.steps[second].until):
             del keys[0][first], keys[1][second]  # and they skip the same
-    by_box: dict[tuple[Hashable, bool], dict[Formula, None]] = {}
+    deciding: list[Formula] = []
+    rewriting: list[Formula] = []
     for course, left in zip((old, new), keys, strict=True):
         last_stop = horizon(course)
-        for position in left:
-            for piece in _pieces(course.guard(course.steps[position])):
-                by_box.setdefault((frozenset(bounds(piece).items()), position <= last_stop), {})[piece] = None
-    return [(any_of(*pieces), decides) for (_, decides), pieces in by_box.items()]
+        for step in map(course.steps.__getitem__, left):
+            if step.position <= last_stop:
+                deciding += _pieces(course.guard(step))
+            if step.decision != DENIES and any(course.meeting({}, step.position, step.stage.end, _writes)):
+                rewriting += _pieces(course.guard(step))
+    return _by_box(deciding), _by_box(rewriting)
+
+
+def _by_box(guards: list[Formula]) -> list[Formula]:
+    groups: dict[Hashable, list[Formula]] = {}
+    for guard in dict.fromkeys(guards):
+        groups.setdefault(frozenset(bounds(guard).items()), []).append(guard)
+    return [any_of(*group) for group in groups.values()]
+
+
+def _writes(step: Step) -> bool:
+    return step.write is not None
 
 
 def stops(step: Step) -> bool:
