@@ -54,9 +54,9 @@ def ways(rules, dst_ip, **fields):
     ("destination", "expected"),
     {
         "8.8.8.8": "wan", "10.1.0.9": "lan", "10.1.0.1": "delivered", "10.2.0.1": "lan", "10.3.0.1": "lan or wan",
-        "10.4.0.1": "dropped", "10.5.0.1": "dropped", "10.6.0.1": "dropped", "10.7.0.1": "unknown or wan", "10.8.0.1": "unknown",
+        "10.4.0.1": "dropped", "10.5.0.1": "dropped", "10.6.0.1": "dropped", "10.8.0.1": "unknown",
         "10.9.1.1": "delivered", "192.0.2.2": "delivered", "2001:db8:9::2": "delivered", "2001:db8:1::5": "lan",
-        "2001:db8:2::5": "backup", "fe80::5": "dropped", "239.1.1.1": "dropped",
+        "2001:db8:2::5": "backup", "fe80::5": "dropped", "239.1.1.1": "dropped", "10.7.0.1": "unknown or wan",
     }.items(),
 )  # fmt: skip
 def test_destination(destination, expected):

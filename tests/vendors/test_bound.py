@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from ppl_compiler import check, trace
 
 NETWORK = """define host A 10.0.1.1 at r:1; define host B 10.0.2.1 at r:2;
@@ -35,3 +37,25 @@ def test_what_a_junos_filter_steers_is_unknown_and_a_policer_is_assumed(tmp_path
         [("delivered", ("the policer lets the packet through",))],
         [("delivered", ())],
     ]
+
+
+IOS = "access-list 101 deny ip any any\ninterface 1\n ip access-group 101 in\n"
+JUNOS = "set firewall filter F term a then discard\nset interfaces 1 unit 0 family inet address 10.0.1.9/24\n"
+NFT = "table ip t {\nchain c {\ntype filter hook forward priority 0; policy drop;\n}\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "feature"),
+    [
+        (IOS, " ip nat inside\n"),
+        (JUNOS, "set security nat source rule-set s from zone a\n"),
+        (NFT, "table bridge b {\nchain c {\ntype filter hook forward priority 0\n}\n}\n"),
+    ],
+)
+def test_a_feature_that_is_left_out_leaves_a_policy_unchecked(tmp_path, text, feature):
+    policy = "d o {<A,*,B>} {protocol == tcp} {*} {deny}"
+    (path := tmp_path / "n.ppl").write_text(f'{NETWORK}define firewall f from "f" at r;\n{policy}')
+    for more, ends in ("", {"dropped"}), (feature, {"dropped", "unknown"}):
+        (tmp_path / "f").write_text(text + more)
+        assert {outcome for outcome, _ in outcomes(path, 80)} == ends
+        assert ("d" in [each.subject.id for each in check(path).unchecked]) == bool(more)

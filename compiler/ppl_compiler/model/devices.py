@@ -70,7 +70,7 @@ def build_box(plan: Plan, forwarding: RuleSet | None, bound: Sequence[tuple[Fire
     if plan.unnamed and f.IN_PORT in tested:
         guess = any_interface(f.IN_PORT, tested, f"the packet enters {plan.name} by")
         inward = (*when(one_of(f.IN_PORT, map(port_value, plan.unnamed)), guess), *inward)
-    inward = (*stages.context(), *when(negate(IS_OWN), inward))
+    inward = (*stages.context(), *stages.doubts, *when(negate(IS_OWN), inward))
     if plan.kind == "host":
         ingress = (*inward, If(IS_OWN, (Output(None, back=True),), (TO_SELF,)))
     elif forwarding is None:
@@ -136,6 +136,7 @@ class _Stages:
         self.hooked = False
         self.by_port: dict[tuple[str, str], Program] = {}
         self.groups: dict[tuple[str | None, str], dict[Table, If]] = {}
+        self.doubts: Program = ()
         self.arriving: Program = ()
         self.local: Program = ()
         self.passing: Program = ()
@@ -144,6 +145,8 @@ class _Stages:
 
     def add(self, firewall: Firewall, bindings: Sequence[Binding]) -> None:
         rules = firewall.rules
+        if firewall.chain is None:
+            self.doubts += when(f.IS_IP, rules.doubts)
         if rules.hooks:
             self._add_hooks(firewall, self._bound(bindings, "in", f.IN_PORT), self._bound(bindings, "out", f.OUT_PORT))
             return

@@ -245,6 +245,8 @@ class RuleSet:
     """What the reader itself noticed: suspicious matches, and all that it does not model."""
     sources: list[Source] = field(default_factory=list)
     """The files that it includes."""
+    doubts: Program = ()
+    """Stands for the features that are left out. It runs first on a device that the whole configuration is bound to."""
     pushes_tags: bool = False
     reads_tags: bool = False
     """Whether its flows name VLANs, and so themselves tell a packet with two tags from others."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 from socket import AF_INET, inet_pton
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import ACCEPT, DROP, Call, If, Program
+from ppl_compiler.model.actions import ACCEPT, DROP, Assume, Call, Choose, If, Program, unknown
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadInput, BadValue, Problem, Source, did_you_mean
 from ppl_compiler.model.tables import Table
@@ -149,6 +149,11 @@ def stage(table: Table, version: int | None = None) -> Program:
 def for_new_connections(program: Program, followed: Formula = TRUE) -> Program:
     """A stateful filter lets the rest of a connection pass."""
     return (If(all_of(CONTINUES, followed), (), program),)
+
+
+def left_out(feature: str) -> Program:
+    """For `RuleSet.doubts`: a feature that may do anything to a packet, or nothing."""
+    return (Choose(((Assume(f"{feature} leaves it alone"),), (unknown(f"{feature} is not modelled"),))),)
 
 
 def judged_packets(versions: Iterable[int | None], fragments: bool = False) -> Formula:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import Call, If, Program
+from ppl_compiler.model.actions import Assume, Call, If, Program
 from ppl_compiler.model.findings import Subject, Unchecked
 from ppl_compiler.model.source import BadValue, Span
 from ppl_compiler.model.tables import Attachment, Rule, RuleSet, Table
@@ -24,6 +24,11 @@ _NOT_MODELLED = {
     r"ip(?:v6)? verify (?:unicast|reverse-path)": "the reverse-path check",
 }
 """Features that decide what passes, by the start of their lines."""
+_DOUBTS: dict[str, Program] = {
+    "guarding the device itself": (),
+    "the reverse-path check": (Assume("it passes the reverse-path check"),),
+}
+"""For those that leave the traffic between genuine addresses as it is."""
 _FEATURE = rf"\n[ \t]*+(?:{'|'.join(f'({pattern})' for pattern in _NOT_MODELLED)})"
 
 
@@ -37,7 +42,9 @@ def configure(rules: RuleSet, outline: Outline, tables: Tables) -> None:
                 if "eui-64" not in text:
                     address = parse_addresses(text.split()[0].partition("/")[0])
                     rules.addresses.setdefault(interface.name, []).append(address)
-    rules.remarks += _other_features(outline)
+    for feature, subject in _other_features(outline):
+        rules.remarks.append(Unchecked(subject, f"{feature} is not modelled"))
+        rules.doubts += _DOUBTS.get(feature, filters.left_out(feature))
 
 
 def _followed(text: str) -> Formula:
@@ -99,8 +106,8 @@ def _attach_security_levels(rules: RuleSet, outline: Outline, followed: Formula)
             rules.ports.setdefault(port, Span(rules.source, line))
 
 
-def _other_features(outline: Outline) -> Iterator[Unchecked]:
-    """One remark for each, at its first line."""
+def _other_features(outline: Outline) -> Iterator[tuple[str, Subject]]:
+    """Each one, at its first line."""
     if not outline.interfaces and not outline.groups:
         return
     source, first = outline.source, dict[int, int]()
@@ -109,4 +116,4 @@ def _other_features(outline: Outline) -> Iterator[Unchecked]:
     for index, position in first.items():
         line = source.first_line + source.text.count("\n", 0, position)
         name = re.sub(r"^ip(?:v6)? ", "", source.line(line).strip()).split()[0]
-        yield Unchecked(Subject(name, Span(source, line)), f"{list(_NOT_MODELLED.values())[index - 1]} is not modelled")
+        yield list(_NOT_MODELLED.values())[index - 1], Subject(name, Span(source, line))

@@ -103,8 +103,8 @@ def _target(name: str, rest: str) -> tuple[str, str]:
         verb = "set-xmark" if found[1] == "xset" else f"{found[1]}-mark"
         return f" --{verb} " + re.sub(r"(\w*mask)", r"--\1", found[2].replace("~", "")), rest[: found.start()]
     if name in ("MASQUERADE", "REDIRECT"):
-        matches, random = re.subn(r"random\S*$", "", rest)
-        return " --random" * random, matches
+        matches, count = re.subn(r"random\S*$", "", rest)
+        return " --random" * count, matches
     if name == "CT" or (name in TARGETS and TARGETS[name].options is None):
         own = re.search(rf"(?<!\S)(?:{name}|nflog-\w+|add-set|del-set)\b", rest)
         return "", rest[: own.start()] if own else rest

@@ -97,11 +97,11 @@ class _Reader:
                 if len(bits) == 6 and not bits.strip("01"):
                     self.aliases[4 if kind == "dscp" else 6][name.lower()] = int(bits, 2)
             case ("security", "policies" | "nat" as part, *_) | ("services", "nat" | "stateful-firewall" as part, *_):
-                self.note(part, line, f"what `{words[0]} {part}` does is not modelled")
+                self.leave_out(part, line, f"what `{words[0]} {part}` does")
             case ("forwarding-options" | "routing-instances", *_, "filter", "input" | "output", name):
-                self.note(name, line, "filtering in a forwarding table is not modelled")
+                self.leave_out(name, line, "filtering in a forwarding table")
             case ("groups" | "logical-systems", _, "interfaces", *_, "filter", _, name):
-                self.note(name, line, f"its binding inside `{words[0]}` is not modelled")
+                self.leave_out(name, line, f"its binding inside `{words[0]}`")
             case ("groups" | "logical-systems" as kind, name, "firewall" | "policy-options" as part, *rest):
                 self.sort(line, (part, *rest), f"{name}/")
                 if kind == "groups" and part == "firewall":
@@ -246,6 +246,11 @@ class _Reader:
         whole = Table("+".join(table.name for table in tables), default=DENY, span=tables[0].span)
         whole.rules = [Rule("", TRUE, (Call(table),), table.span) for table in tables if table.span]
         return filters.stage(whole, version)
+
+    def leave_out(self, name: str, line: int, feature: str) -> None:
+        self.note(name, line, f"{feature} is not modelled")
+        if (doubt := filters.left_out(feature))[0] not in self.rules.doubts:
+            self.rules.doubts += doubt
 
     def note(self, name: str, line: int, reason: str) -> None:
         if (name, reason) not in self.noted:

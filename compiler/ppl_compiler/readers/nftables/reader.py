@@ -11,7 +11,7 @@ from ppl_compiler.model.source import BadValue, Problem, Source, Span
 from ppl_compiler.model.tables import Hook, Rule, RuleSet, Table
 from ppl_compiler.model.values import port_value
 from ppl_compiler.readers import Context
-from ppl_compiler.readers.filters import refuse
+from ppl_compiler.readers.filters import left_out, refuse
 from ppl_compiler.readers.lines import MAX_PROBLEMS
 from ppl_compiler.readers.netfilter import conntrack, hooks
 from ppl_compiler.readers.nftables.commands import Session, located
@@ -55,6 +55,8 @@ def read(source: Source, context: Context) -> RuleSet:
     rules = hooks.rule_set(context.name, "nftables", source, tables + [base.table for base in ordered], ordered)
     rules.tables, rules.sources = tables, session.included
     rules.remarks += session.unchecked
+    if any(_left_out(table) and not table.dormant and table.family != "arp" for table in session.tables.values()):
+        rules.doubts = left_out("a bridge or egress table")
     return rules
 
 
