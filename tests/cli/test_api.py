@@ -59,3 +59,9 @@ def test_every_name_is_typed_and_can_go_to_another_process():
     for name in dir(ppl_compiler):
         assert f"import {name} as {name}\n" in declared
     assert pickle.loads(pickle.dumps(ppl_compiler.check)) is ppl_compiler.check
+
+
+@pytest.mark.parametrize(("tags", "outcome"), [("vlan=5", "delivered"), ("vlan=5, vlan_tci_2=0x1006", "black-hole")])
+def test_a_switch_does_not_see_ip_behind_a_second_tag_that_the_sender_pushed(write, tags, outcome):
+    write("s.flows", "ip,actions=2\n")
+    assert [path.outcome for path in ppl_compiler.trace("s.flows", tags, start="1").outcomes] == [outcome]

@@ -89,6 +89,8 @@ class PacketTracer:
         return Traced(show_packet(packet), tuple(paths.values()))
 
     def _follow(self, given: dict[Var, int], start: str | None) -> Traced:
+        if given.get(f.VLAN_TAGS[1]):
+            self._expect_two_tags()
         network = self._network
         place = self._place(start, given)
         owned = network.addresses.get(place.node, {}) if place.port is None else {}
@@ -109,6 +111,13 @@ class PacketTracer:
         witnesses = ((trace, tracer.witness(trace)) for trace in traces[:MAX_PATHS])
         paths = tuple(Path(t.outcome, w.hops, w.end, t.reason, w.assumptions) for t, w in witnesses)
         return Traced(show_packet({**position.packet, f.IN_PORT: 0}), paths, complete)
+
+    def _expect_two_tags(self) -> None:
+        """Switches look for a second VLAN tag only where something pushes one. Here the sender does."""
+        for rules in self._model.forwarding.values() if isinstance(self._model, Document) else [self._model]:
+            if not rules.pushes_tags:
+                rules.pushes_tags = True
+                vars(self).pop("_network", None)
 
     def _place(self, start: str | None, given: Mapping[Var, int]) -> Place:
         devices = self._network.devices
