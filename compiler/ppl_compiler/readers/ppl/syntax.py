@@ -116,13 +116,6 @@ def first_word(tree: Tree | Word) -> Word:
     return tree
 
 
-class _Starts(list[str]):
-    """Lark insists on a list, and the loader on something that it can hash."""
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(self))
-
-
 class _Grammar(NamedTuple):
     parser: Lark
     pattern: re.Pattern[str]
@@ -133,7 +126,7 @@ class _Grammar(NamedTuple):
 
 @cache
 def _grammar() -> _Grammar:
-    parser = load("ppl", start=_Starts(("statement", "predicate", "ctl")), lexer="basic", tree_class=Tree)
+    parser = load("ppl", start=("statement", "predicate", "ctl"), lexer="basic", tree_class=Tree)
     literals = {t.pattern.value.lower(): t.name for t in parser.terminals if t.pattern.type == "str"}
     signs = sorted((text for text in literals if not text[0].isalpha()), key=len, reverse=True)
     comment, word = (parser.get_terminal(name).pattern.value for name in ("COMMENT", "WORD"))
