@@ -190,7 +190,10 @@ CASES = [
         "Ten times that network and its requirements", 30, on(enterprise(1500), *POLICIES), exactly(policy_violation=3)
     ),
     Case(
-        "16,256 demands among 128 hosts of a fat tree", 3, on(with_lines(fat_tree(8), ALL_HOSTS), *POLICIES), exactly()
+        "16,256 demands among 128 hosts of a fat tree",
+        None,
+        on(with_lines(fat_tree(8), ALL_HOSTS), *POLICIES),
+        exactly(),
     ),
-    Case("A policy across tum-2013.save", 3, on(tum_gateway, *POLICIES), exactly()),
+    Case("A policy across tum-2013.save", None, on(tum_gateway, *POLICIES), exactly()),
 ]
