@@ -120,7 +120,7 @@ class Unrolling:
         def current(atom: Atom, _: bool) -> Formula:
             if isinstance(atom, Maybe):
                 return self._ask(atom.text, rule)
-            return atom if atom.var in plain else type(atom)(self.read(atom.var), *atom[1:])  # type: ignore[arg-type]
+            return atom if atom.var in plain else type(atom)(self.read(atom.var), *atom[1:])
 
         return all_of(*[current(p, True) if type(p) is In else rewrite(p, current) for p in conjuncts(formula)])
 

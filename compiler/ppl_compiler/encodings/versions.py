@@ -173,7 +173,7 @@ class Values(dict[Var, int]):
             version, turn = self._versions.turns[step]
             insort(self._fired.setdefault(version.field, []), (turn, step.write))
 
-    def get(self, var: Var, _: object = 0) -> int:  # type: ignore[override]
+    def get(self, var: Var, _: object = 0) -> int:
         return self[var]
 
     def __missing__(self, var: Var) -> int:
