@@ -18,6 +18,17 @@ define routes x {\ndefault dev 2\nlocal 192.0.2.1 dev 1 table local\n};
 """
 WIDE = "define firewall f {\n-P FORWARD ACCEPT\n%s\n-A FORWARD -p tcp --dport 22 -j DROP\n};"
 CASES = {
+    "a demand that has left its path is not saved by what is unknown": (
+        "define node s, t; define link <s, t>; define host A 10.0.1.1 at s; define host B 10.0.2.1 at t;"
+        "define firewall f {\n-P FORWARD DROP\n-A FORWARD -j NFQUEUE\n} at t; p o {<A,s,B>} {*} {*} {permit}",
+        ["policy-violation p"],
+    ),
+    "no route leads back to a host with two links": (
+        "define node s; define host A at s; define link <A, s>; define host B 10.0.2.1 at s;"
+        "define firewall f { any any any any any accept } at s; p o {<*,A>} {src_ip == 10.0.9.9} {*} {deny}"
+        "\nq o {<A,*,A>} {*} {*} {deny}",
+        ["spoofable-policy p"],
+    ),
     "a demand where nothing enters": (
         "define link <s:3, m:1>; define flows m { actions=drop };" + PASS + "p o {<m,*,B>} {*} {*} {permit}",
         ["unchecked p"],

@@ -168,8 +168,8 @@ class Network:
 
     @cached_property
     def open_nodes_can_circle(self) -> bool:
-        """Whether a walk through open nodes that never turns straight back may still repeat a node."""
-        parts = {name: {name} for name, device in self.devices.items() if device.kind == "open"}
+        """Whether a walk through open nodes that never turns straight back may still repeat a node or its host."""
+        parts = {name: {name} for name, device in self.devices.items() if not device.has_table}
         for link in self.topology.links:
             one, other = sorted((parts.get(link.a.node, set()), parts.get(link.b.node, set())), key=len)
             if one and one is other:

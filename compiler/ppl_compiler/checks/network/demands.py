@@ -145,7 +145,7 @@ class DemandCheck:
 
         def succeeds(trace: Trace) -> bool:
             if hoping and trace.outcome in UNSETTLED:
-                return True
+                return watch(self.monitor, trace.visits) is not None
             if not self.policy.replies or not self.arrives(trace):
                 return self.arrives(trace)
             origin = trace.visits[0].place
