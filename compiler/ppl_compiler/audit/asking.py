@@ -46,7 +46,7 @@ def ask(document: Document, also_own: Collection[str], settings: Settings) -> li
                 asked |= packets
                 continue
             for step, taking in steps_from(graph, place, packets):
-                if not step.wire and step.fate.outcome == "delivered" and step.fate.port not in (None, "LOCAL"):
+                if step.outcome == "delivered" and step.fate.port not in (None, "LOCAL"):
                     exits[step.end] = None
                     asked |= after(sets, step, taking)
         sent = {place: asked for place in crossings if place.node in own}

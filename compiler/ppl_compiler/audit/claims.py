@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import scope
+from ppl_compiler.checks.network.scope import scope
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.ctl import Ctl
 from ppl_compiler.model.document import Document

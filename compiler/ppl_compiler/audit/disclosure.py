@@ -13,8 +13,7 @@ from ppl_compiler.audit.copies import can_be_written, pools_of, rewrite_record
 from ppl_compiler.audit.following import entering, follow, only, steps_from
 from ppl_compiler.audit.matches import FIELDS, MatchWriter, Record, ranges_text, value_text
 from ppl_compiler.audit.request import Request
-from ppl_compiler.checks.network.analysis import UNSETTLED
-from ppl_compiler.encodings.graph import Graph, Step, sets_for
+from ppl_compiler.encodings.graph import UNSETTLED, Graph, Step, sets_for
 from ppl_compiler.encodings.reach import Move, Reach
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.document import Document

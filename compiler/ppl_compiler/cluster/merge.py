@@ -6,8 +6,8 @@ run once more on just their witnesses' destinations, and the engine's own order 
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from ppl_compiler.checks.network.analysis import some
 from ppl_compiler.checks.network.loops import MOST_CYCLES
+from ppl_compiler.checks.network.origins import some
 from ppl_compiler.cluster.split import IN_BLOCK
 from ppl_compiler.model.fields import FAMILIES
 from ppl_compiler.model.findings import Finding, Incomplete, Result, Unchecked

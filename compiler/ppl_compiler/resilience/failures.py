@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found
+from ppl_compiler.checks.network.analysis import Analysis, Check, Found
 from ppl_compiler.checks.network.bypass import Bypasses, bypass_check, judging_program
 from ppl_compiler.checks.network.ctl import assertion_check
 from ppl_compiler.checks.network.duties import Duties, Restriction
@@ -15,6 +15,7 @@ from ppl_compiler.checks.network.reactions import Packets, Parts
 from ppl_compiler.checks.network.scenarios import Concern, Scenarios
 from ppl_compiler.checks.network.survival import demand_concern, ends_of, has_devices
 from ppl_compiler.checks.network.violations import Restricted
+from ppl_compiler.encodings.graph import UNSETTLED
 from ppl_compiler.encodings.reach import BLIND, Goal, Monitor, Reach
 from ppl_compiler.model.document import Document, Firewall
 from ppl_compiler.model.findings import Finding, Result, Unchecked
@@ -58,7 +59,7 @@ def opened_faults(document: Document, most: int, of: Parts, settings: Settings) 
 
 
 def _all(analysis: Analysis) -> Found:
-    return analysis.starts(analysis.sets.everything)
+    return analysis.all_starts
 
 
 def _with_only(network: Network, **statements: Any) -> Network:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import scope
 from ppl_compiler.checks.network.duties import Duties, Restriction
 from ppl_compiler.checks.network.monitors import PolicyMonitor
+from ppl_compiler.checks.network.scope import scope
 from ppl_compiler.checks.policies.routing import ChosenRoute, choose_routes
 from ppl_compiler.encodings.reach import START
 from ppl_compiler.model import fields as f

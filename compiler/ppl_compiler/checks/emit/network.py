@@ -4,11 +4,13 @@ from collections.abc import Hashable, Iterator
 
 from ppl_compiler.checks.emit.query import Omission, Query
 from ppl_compiler.checks.emit.system import System, Unpruned
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, opening
+from ppl_compiler.checks.network.analysis import Analysis
 from ppl_compiler.checks.network.bypass import Bypasses, judging_program
 from ppl_compiler.checks.network.demands import DemandCheck
 from ppl_compiler.checks.network.duties import Delivery, Duties, Restriction
+from ppl_compiler.checks.network.scope import opening
 from ppl_compiler.checks.network.violations import Restricted
+from ppl_compiler.encodings.graph import UNSETTLED
 from ppl_compiler.encodings.reach import Move
 from ppl_compiler.model.document import Document
 from ppl_compiler.model.lone import LoneFirewall, network_of
@@ -80,7 +82,7 @@ class _Handover:
 
 def _forwarding(analysis: Analysis) -> Iterator[Query]:
     everything, wants = analysis.sets.everything, analysis.settings.wants
-    starts = analysis.starts(everything)
+    starts = analysis.all_starts
     if wants("loop"):
         system = System(Unpruned(analysis.graph, starts), analysis.ending("loop"), looping=True)
         yield _query("can a packet loop?", "the", "network", "loop", system)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ppl_compiler.checks.network.analysis import Analysis, Check, opening, replayed
+from ppl_compiler.checks.network.analysis import Analysis, Check, replayed
+from ppl_compiler.checks.network.blame import decider
+from ppl_compiler.checks.network.scope import opening
 from ppl_compiler.encodings.graph import Graph
 from ppl_compiler.encodings.reach import Reach, State
 from ppl_compiler.model import fields as f
@@ -41,7 +43,7 @@ def _unreachable(analysis: Analysis, graph: Graph) -> Iterator[Finding]:
     """A router can send packets of its own, so its routes are always within reach."""
     reached: set[str] = set()
     document = analysis.network.document
-    for state, present in Reach(analysis.graph, analysis.starts(analysis.sets.everything)).present.items():
+    for state, present in Reach(analysis.graph, analysis.all_starts).present.items():
         graph.steps(state.node)
         hits = graph.summaries[state.node].hits
         reached.update(f"{rule.id} {rule.span}" for rule, packets in hits.items() if (packets & present).satisfiable())
@@ -122,7 +124,7 @@ class _Disagreements:
             wanted, shown = [(earlier.node, first), (later, second)], list[Subject]()
             for visit in trace.visits:
                 if wanted and visit.place.node == wanted[0][0] and (copy := self._verdict(visit, wanted[0][1])):
-                    shown.append(self.real.subject(visit._replace(left=copy), f"{wanted.pop(0)[1]} it"))
+                    shown.append(decider(self.real.network, visit._replace(left=copy), f"{wanted.pop(0)[1]} it"))
             return shown
 
         start = self.bare.choose(found)

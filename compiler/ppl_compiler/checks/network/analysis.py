@@ -6,25 +6,20 @@ from itertools import islice
 from typing import NamedTuple
 
 from ppl_compiler.checks.network.bounds import Bounds
-from ppl_compiler.encodings.graph import UNSETTLED as UNSETTLED
 from ppl_compiler.encodings.graph import Graph, sets_for
 from ppl_compiler.encodings.outline import Outline
 from ppl_compiler.encodings.reach import Goal, Outlined, Reach, Sets, ending
 from ppl_compiler.model import fields as f
-from ppl_compiler.model.actions import ACCEPT, flatten
-from ppl_compiler.model.devices import LOOPBACK
-from ppl_compiler.model.findings import Extent, Result, Subject
-from ppl_compiler.model.lone import LoneFirewall
+from ppl_compiler.model.findings import Extent, Result
 from ppl_compiler.model.network import Entrance, Network
 from ppl_compiler.model.packets import PREFERRED
 from ppl_compiler.model.policies import Pattern
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.topology import Place
-from ppl_compiler.model.trace import Position, Trace, Tracer, Visit, start_at
-from ppl_compiler.model.values import port_value
+from ppl_compiler.model.trace import Position, Trace, Tracer, start_at
 from ppl_solvers.budget import Undecided
 from ppl_solvers.describe import boxes_of, formula_of
-from ppl_solvers.formula import TRUE, Formula, Point, Var, all_of, any_of, atoms, equals, negate, one_of, variables
+from ppl_solvers.formula import Formula, Point, Var, any_of, equals
 from ppl_solvers.sets import Set
 from ppl_solvers.sets import Sets as PacketSets
 
@@ -32,7 +27,6 @@ Found = Sequence[tuple[Entrance, Set]]
 """Packets as they are sent, by where they enter. None of the sets is empty."""
 _TRACES_COMPARED = 8
 _ADDRESSES = frozenset({f.SRC_IP, f.DST_IP, f.SRC_IP6, f.DST_IP6})
-_IP_TESTS = {test for plain in (f.IS_IP, f.IS_IPV4, f.IS_IPV6) for test in (plain, negate(plain))}
 
 
 class Check(NamedTuple):
@@ -40,23 +34,6 @@ class Check(NamedTuple):
     run: Callable[["Analysis"], Iterator[Result]]
     formulas: Sequence[Formula] = ()
     """Those that it will make sets of."""
-
-
-def opening(named: Iterable[object] = ()) -> Formula:
-    """The packets that open a connection, except in the fields that are named."""
-    return all_of(*(equals(var, value) for var, value in f.CONNECTION_OPENING.items() if var not in named))
-
-
-def scope(network: Network, traffic: Formula) -> Formula:
-    """What a policy or query speaks of in the fields that it does not name: IP packets that open a connection."""
-    named = variables(traffic)
-    kinds = {atom for atom in atoms(traffic) if getattr(atom, "var", None) == f.ETH_TYPE}
-    family = f.IS_IP if f.IS_IPV6 in kinds else network.ip_packets
-    parts = [opening(named), family if kinds <= _IP_TESTS else TRUE]
-    if isinstance(network, LoneFirewall):
-        tested = {f.IN_PORT, f.OUT_PORT} & network.survey.in_use - named
-        parts += [negate(one_of(var, (0, port_value(LOOPBACK)))) for var in sorted(tested)]
-    return all_of(*parts)
 
 
 def number_senders(network: Network) -> None:
@@ -75,10 +52,9 @@ class Analysis:
         self.tracer = Tracer(network, settings.deadline)
 
     def starts(self, packets: Set, entrances: Iterable[Entrance] | None = None) -> list[tuple[Entrance, Set]]:
-        """Short of all traffic, as loops and CTL take it, this leaves out what a host addresses to itself."""
-        chosen, whole = self.network.entrances if entrances is None else entrances, packets == self.sets.everything
-        starts = ((entrance, self.sets.of(entrance.packets) & packets) for entrance in chosen)
-        return nonempty(starts if whole else ((entrance, sent & self._outward(entrance)) for entrance, sent in starts))
+        """Where the packets enter. This leaves out what a host addresses to itself."""
+        chosen = self.network.entrances if entrances is None else entrances
+        return nonempty((each, self.sets.of(each.packets) & packets & self._outward(each)) for each in chosen)
 
     def _outward(self, entrance: Entrance) -> Set:
         own = self.network.destined.get(entrance.place.node) if entrance.place.port is None else None
@@ -103,17 +79,18 @@ class Analysis:
         return {entrance.place: index for index, entrance in enumerate(self.network.entrances)}
 
     @cached_property
-    def _starts(self) -> list[tuple[Entrance, Set]]:
-        return self.starts(self.sets.everything)
+    def all_starts(self) -> list[tuple[Entrance, Set]]:
+        """All traffic, as loops and CTL take it."""
+        return nonempty((entrance, self.sets.of(entrance.packets)) for entrance in self.network.entrances)
 
     @cached_property
     def outline(self) -> Reach:
         graph = Outline(self.graph)
-        return Reach(graph, [(entrance, graph.blur(packets)) for entrance, packets in self._starts])
+        return Reach(graph, [(entrance, graph.blur(packets)) for entrance, packets in self.all_starts])
 
     @cached_property
     def everything(self) -> Reach:
-        return Outlined(self.graph, self._starts, self.outline)
+        return Outlined(self.graph, self.all_starts, self.outline)
 
     @cached_property
     def endless(self) -> Sets:
@@ -204,27 +181,8 @@ class Analysis:
         care = self.sets.exists(usual, ports | changed | _ADDRESSES) & self.sets.of(f.WELL_FORMED)
         return any_of(*boxes_of(self.sets, self.sets.exists(packets, ports), care, PREFERRED))
 
-    def doubt(self, trace: Trace) -> str:
-        """Why a trace that ends unsettled leaves a verdict open."""
-        last = self.subject(trace.visits[-1], "")
-        what = "go to the controller" if trace.outcome == "controller" else f"meet what is not known: {trace.reason}"
-        return f"at {last.id} ({last.span}), packets from {trace.visits[0].place} {what}"
-
     def extents(self, found: Found, end: str) -> list[Extent]:
         return [Extent(str(entrance.place), end, formula_of(self.sets, packets)) for entrance, packets in found]
-
-    def subject(self, visit: Visit, role: str) -> Subject:
-        """The rule that decided at a hop, or else its device."""
-        if visit.left.rules:
-            return Subject.of(visit.left.rules[-1], role)
-        return Subject(visit.place.node, self.network.devices[visit.place.node].span, role)
-
-    def forwarder(self, visit: Visit, role: str) -> Subject:
-        """The flow or route that sent a packet on, or else the firewall rule that accepted it."""
-        table = self.network.document.forwarding.get(visit.place.node)
-        rules = tuple(rule for rule in visit.left.rules if table and rule.id.startswith(f"{table.name}:"))
-        rules = rules or tuple(rule for rule in visit.left.rules if ACCEPT in flatten(rule.actions)) or visit.left.rules
-        return self.subject(visit._replace(left=visit.left._replace(rules=rules)), role)
 
 
 def replayed(trace: Trace | None) -> Trace:
@@ -235,14 +193,6 @@ def replayed(trace: Trace | None) -> Trace:
 
 def nonempty(found: Iterable[tuple[Entrance, Set]]) -> list[tuple[Entrance, Set]]:
     return [(entrance, packets) for entrance, packets in found if packets.satisfiable()]
-
-
-def some(prefixes: Sequence[str]) -> str:
-    """Packets by their destinations, in a few words."""
-    if not prefixes:
-        return "packets that are not IP"
-    more = f" and {len(prefixes) - 1:,} more prefix{'es' * (len(prefixes) > 2)}" if len(prefixes) > 1 else ""
-    return f"packets to {prefixes[0]}{more}"
 
 
 def _assumed(trace: Trace) -> int:

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found, nonempty, opening
+from ppl_compiler.checks.network.analysis import Analysis, Check, Found, nonempty
+from ppl_compiler.checks.network.blame import forwarder
+from ppl_compiler.checks.network.scope import opening
 from ppl_compiler.encodings.execution import Executor
+from ppl_compiler.encodings.graph import UNSETTLED
 from ppl_compiler.encodings.reach import Move, Outlined, Reach, Sets
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import DROP, Program, flatten
@@ -126,10 +129,12 @@ class Bypasses:
         rewriting = [v for v in trace.visits if any(v.arrived.get(var) != v.left.packet.get(var) for var in _FLOW)]
         if rewriting:
             message += f": rewrites at {', '.join(dict.fromkeys(v.place.node for v in rewriting))} hide the flow"
-            others = [analysis.forwarder(visit, "rewrites the packet") for visit in rewriting]
+            others = [forwarder(analysis.network, visit, "rewrites the packet") for visit in rewriting]
             hint = "remove or narrow the rewrite, or drop this traffic before it"
         else:
             message += ": nothing on its path enforces that"
-            others = [analysis.forwarder(visit, "passes it on") for visit in trace.visits if visit.left.rules][:1]
+            others = [forwarder(analysis.network, visit, "passes it on") for visit in trace.visits if visit.left.rules][
+                :1
+            ]
             hint = "drop this traffic at a device on its path"
         return Finding("bypass", message, (denial, *others), analysis.tracer.witness(trace), hint)

@@ -35,7 +35,7 @@ class Checker:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, graph = analysis, analysis.graph
         circles = analysis.network.open_nodes_can_circle
-        reach = Reach(graph, analysis.starts(graph.sets.everything), routes=True) if circles else analysis.everything
+        reach = Reach(graph, analysis.all_starts, routes=True) if circles else analysis.everything
         numbers = {state: index for index, state in enumerate(reach.moves)}
         ends: dict[Where, int] = {}
 

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Found, nonempty, number_senders
+from ppl_compiler.checks.network.analysis import Analysis, Found, nonempty, number_senders
+from ppl_compiler.checks.network.blame import decider, why_unsettled
 from ppl_compiler.checks.network.duties import Delivery
 from ppl_compiler.checks.network.monitors import PolicyMonitor
+from ppl_compiler.encodings.graph import UNSETTLED
 from ppl_compiler.encodings.reach import Move, Reach, State, watch
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.findings import Finding, Result, Subject, Unchecked
@@ -56,7 +58,7 @@ def check_demands(analysis: Analysis, policy: Policy, deliveries: Sequence[Deliv
                 unmet += demand.by_pair(failing)
             elif not doubt:
                 traces = _replay(analysis, policy, demand.by_pair(doubtful)[0], hoping=False)[1]
-                doubt = analysis.doubt(next(trace for trace in traces if trace.outcome in UNSETTLED))
+                doubt = why_unsettled(analysis.network, next(trace for trace in traces if trace.outcome in UNSETTLED))
     if unmet:
         yield _finding(analysis, policy, unmet)
     elif doubt:
@@ -186,7 +188,7 @@ def _finding(analysis: Analysis, policy: Policy, unmet: Sequence[_Unmet]) -> Fin
     return Finding(
         "policy-violation",
         f"{policy.id} demands {demand.pattern.text}, but {fails}: {what}{more}",
-        (Subject(policy.id, policy.span, "demands this traffic"), analysis.subject(last, "is where it ends")),
+        (Subject(policy.id, policy.span, "demands this traffic"), decider(analysis.network, last, "is where it ends")),
         tracer.witness(trace),
         f"let this traffic through at {last.place.node}, or narrow the policy",
         {"unmet": tuple(item.pattern.text for item in unmet)} if more else {},

@@ -3,9 +3,10 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Found, nonempty, replayed
+from ppl_compiler.checks.network.analysis import Analysis, Found, nonempty, replayed
+from ppl_compiler.checks.network.blame import decider
 from ppl_compiler.checks.network.pairs import Ends, delivery
-from ppl_compiler.encodings.graph import Step, sets_for
+from ppl_compiler.encodings.graph import UNSETTLED, Step, sets_for
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.differences import Change, Direction
 from ppl_compiler.model.document import Document
@@ -147,7 +148,7 @@ def _change(
     analysis, (entrance, packets), (had, lacks) = sides[0].analysis, found[0], traces
     pairs = list(zip(had.visits, lacks.visits if lacks else (), strict=False))
     parting = next((pair for pair in pairs if _effect(pair[0]) != _effect(pair[1])), had.visits[-1:])
-    subjects = tuple(side.analysis.subject(visit, "") for side, visit in zip(sides, parting, strict=False))
+    subjects = tuple(decider(side.analysis.network, visit, "") for side, visit in zip(sides, parting, strict=False))
     traffic = analysis.predicate(packets, analysis.sets.of(entrance.packets))
     where = f"{', '.join(str(entrance.place) for entrance, _ in found)} -> {had.end}"
     return Change(had.outcome, new, direction, traffic, analysis.tracer.witness(had), subjects, where)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import scope
 from ppl_compiler.checks.network.bundles import Bundle, Bundler
+from ppl_compiler.checks.network.scope import scope
 from ppl_compiler.checks.policies import questions
 from ppl_compiler.checks.policies.bandwidth import Overload, overloads
 from ppl_compiler.checks.policies.conflicts import loser

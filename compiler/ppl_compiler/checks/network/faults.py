@@ -5,6 +5,7 @@ from functools import cached_property
 
 from ppl_compiler.checks.network import check_network
 from ppl_compiler.checks.network.analysis import Analysis, Check
+from ppl_compiler.checks.network.blame import decider, why_unsettled
 from ppl_compiler.model.fields import FIELDS
 from ppl_compiler.model.findings import Extent, Finding, Incomplete, Result, Unchecked
 from ppl_compiler.model.network import Network
@@ -45,7 +46,9 @@ def find_faults(network: Network, settings: Settings) -> list[Fault]:
         sets = reach.may(reach.seeds(analysis.ending("unknown")))
         if sets and (found := analysis.all_origins(sets)):
             trace = analysis.witness(reach, sets, found, lambda trace: trace.outcome == "unknown")
-            doubt = Unchecked(analysis.subject(trace.visits[-1], ""), analysis.doubt(trace), undecided=True)
+            doubt = Unchecked(
+                decider(analysis.network, trace.visits[-1], ""), why_unsettled(analysis.network, trace), undecided=True
+            )
             faults.append(Fault(doubt, lambda: analysis.extents(found, "")))
         yield from ()
 

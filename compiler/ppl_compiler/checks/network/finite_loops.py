@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from itertools import pairwise
 
 from ppl_compiler.checks.network.analysis import Analysis, nonempty, replayed
+from ppl_compiler.checks.network.blame import forwarder
 from ppl_compiler.checks.network.origins import destinations_of, some
 from ppl_compiler.encodings.reach import Reach, Sets, State
 from ppl_compiler.model.fields import IN_PORT
@@ -79,7 +80,8 @@ def _finding(analysis: Analysis, node: str, seeds: Sets) -> Iterator[Finding]:
     nodes = [*(visit.place.node for visit in detour), node]
     destinations = destinations_of(analysis, analysis.graph.union(packets for _, packets in found))
     subjects = (
-        analysis.forwarder(visit, f"sends them on to {far}") for visit, far in zip(detour, nodes[1:], strict=True)
+        forwarder(analysis.network, visit, f"sends them on to {far}")
+        for visit, far in zip(detour, nodes[1:], strict=True)
     )
     yield Finding(
         "finite-loop",

@@ -6,9 +6,10 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Found, replayed, scope
+from ppl_compiler.checks.network.analysis import Analysis, Found, replayed
 from ppl_compiler.checks.network.monitors import PolicyMonitor
-from ppl_compiler.encodings.graph import Step
+from ppl_compiler.checks.network.scope import scope
+from ppl_compiler.encodings.graph import UNSETTLED, Step
 from ppl_compiler.encodings.reach import Move, Reach, State
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.findings import Witness

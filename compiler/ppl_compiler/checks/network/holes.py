@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from ppl_compiler.checks.network.analysis import Analysis, replayed
+from ppl_compiler.checks.network.blame import forwarder
 from ppl_compiler.checks.network.origins import origins_of, some
 from ppl_compiler.encodings.reach import Sets, State
 from ppl_compiler.model.findings import Finding, Result, Subject
@@ -39,7 +40,7 @@ def _no_entry(analysis: Analysis, sender: str, receiver: str, packets: Set) -> I
         yield finding._replace(
             message=f"{sender} sends {finding.message} to {receiver}, which has no {entry} for them",
             subjects=(
-                analysis.forwarder(trace.visits[-2], f"sends them to {receiver}"),
+                forwarder(analysis.network, trace.visits[-2], f"sends them to {receiver}"),
                 Subject(receiver, analysis.network.devices[receiver].span, f"has no {entry} that matches"),
             ),
             hint=f"give {receiver} a {entry} for them, one that drops them if that is meant, or stop them at {sender}",
@@ -52,7 +53,7 @@ def _missing_port(analysis: Analysis, state: State, port: str, packets: Set) -> 
     for trace, finding in _finding(analysis, {state: packets}, node, lambda trace: trace.end == (node, port)):
         yield finding._replace(
             message=f"{node} sends {finding.message} to port {port}, which it does not have",
-            subjects=(analysis.forwarder(trace.visits[-1], f"names port {port}"),),
+            subjects=(forwarder(analysis.network, trace.visits[-1], f"names port {port}"),),
             hint=f"correct the port, or add it to `define ports {node}`",
             topic=("no port", node, port),
         )

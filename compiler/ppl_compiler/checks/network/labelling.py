@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from ppl_compiler.checks.network.analysis import UNSETTLED
+from ppl_compiler.encodings.graph import UNSETTLED
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.actions import Outcome
 from ppl_compiler.model.ctl import Ctl

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ppl_compiler.checks.network.analysis import Analysis, replayed
+from ppl_compiler.checks.network.blame import decider, forwarder
 from ppl_compiler.checks.network.origins import Origins, origins_of, some
 from ppl_compiler.encodings.graph import Step
 from ppl_compiler.encodings.reach import Sets, State
@@ -156,7 +157,9 @@ def _finding(analysis: Analysis, loop: _Loop, devices: tuple[str, ...] | None) -
     if devices is None:
         message += f"; as there are over {MOST_CYCLES} cycles, this stands for all among {', '.join(among)}"
     roles = (f"sends them on to {far}" for far in nodes[1:])
-    subjects = tuple(dict.fromkeys(analysis.forwarder(visit, role) for visit, role in zip(cycle, roles, strict=True)))
+    subjects = tuple(
+        dict.fromkeys(forwarder(analysis.network, visit, role) for visit, role in zip(cycle, roles, strict=True))
+    )
     topic = ("cycle", *devices) if devices else ("cycles", *among)
     yield _report(
         analysis, Finding("loop", message, subjects, hint=_HINT, topic=topic), replayed(trace), origins, loop.seeds
@@ -183,6 +186,6 @@ def _inside_devices(analysis: Analysis) -> Iterator[Finding]:
                 lambda trace: trace.outcome == "loop" and bool(trace.reason) and trace.end.node == state.node,  # noqa: B023
             )
             message = f"{some(origins.destinations)} never get past {state.node}: {trace.reason}"
-            subject = analysis.subject(trace.visits[-1], "runs once too often")
+            subject = decider(analysis.network, trace.visits[-1], "runs once too often")
             finding = Finding("loop", message, (subject,), hint=_HINT, topic=("inside", state.node))
             yield _report(analysis, finding, trace, origins, {state: packets})

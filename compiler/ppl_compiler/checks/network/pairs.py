@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, scope
-from ppl_compiler.encodings.graph import Step
+from ppl_compiler.checks.network.analysis import Analysis
+from ppl_compiler.checks.network.scope import scope
+from ppl_compiler.encodings.graph import UNSETTLED, Step
 from ppl_compiler.encodings.reach import Goal, Move, Outlined
 from ppl_compiler.model.network import Network
 from ppl_compiler.model.settings import Settings

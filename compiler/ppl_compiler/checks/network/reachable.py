@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found, nonempty, scope
+from ppl_compiler.checks.network.analysis import Analysis, Check, Found, nonempty
+from ppl_compiler.checks.network.blame import decider
 from ppl_compiler.checks.network.bundles import Bundle, Bundler
 from ppl_compiler.checks.network.monitors import PolicyMonitor
+from ppl_compiler.checks.network.scope import scope
+from ppl_compiler.encodings.graph import UNSETTLED
 from ppl_compiler.encodings.reach import Move, Reach
 from ppl_compiler.model.findings import Finding, Result, Subject, Unchecked
 from ppl_compiler.model.network import Network
@@ -84,7 +87,7 @@ def _check(analysis: Analysis, policy: Policy, packets: Formula) -> Iterator[Res
         yield Finding(
             "policy-violation",
             f"{policy.id} asks that some packet takes {path}, but none is delivered that way",
-            (subject._replace(role="is broken"), analysis.subject(trace.visits[-1], "is where one ends")),
+            (subject._replace(role="is broken"), decider(analysis.network, trace.visits[-1], "is where one ends")),
             analysis.tracer.witness(trace),
             "let some of this traffic through, or remove the policy",
         )

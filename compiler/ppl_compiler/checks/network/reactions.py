@@ -229,6 +229,10 @@ class Scenario(Analysis):
         chosen = self.network.entrances if entrances is None else entrances
         return nonempty((e, self.packets[e.place] & packets) for e in chosen if e.place in self.packets)
 
+    @cached_property
+    def all_starts(self) -> list[tuple[Entrance, Set]]:
+        return self.starts(self.sets.everything)
+
     def without(self, findings: Iterable[Finding]) -> Packets:
         """Its packets, less those that the findings are about."""
         self._rest = dict(self.packets)

@@ -99,7 +99,7 @@ class Scenarios:
     def _branches(self, concern: Concern, failed: Failed, sent: Packets, left: int) -> Iterator[dict[Failed, Packets]]:
         """With one more failure, then two and so on: the sets that some of the packets would notice, with those."""
         scenario = Scenario(self.reactions, failed, sent)
-        starts = scenario.starts(self.intact.sets.everything)
+        starts = scenario.all_starts
         reach = Reach(scenario.graph, [*starts, *concern.related(scenario)] if concern.related else starts)
         lasting = self.reactions.lasting(concern.ends)
         if concern.needs and (spare := self.reactions.unwatched - lasting - failed):

@@ -5,6 +5,7 @@ from functools import cache
 from itertools import pairwise
 
 from ppl_compiler.checks.network.analysis import Analysis, Check, replayed
+from ppl_compiler.checks.network.blame import forwarder
 from ppl_compiler.encodings.reach import Sets, State
 from ppl_compiler.model import fields as f
 from ppl_compiler.model.document import Slice
@@ -146,7 +147,7 @@ class _Slices:
             "slice-leak",
             f"a rewrite at {visit.place.node} carries a packet from slice {source.name} into slice {target.name}",
             (
-                analysis.forwarder(visit, "rewrites the packet"),
+                forwarder(analysis.network, visit, "rewrites the packet"),
                 Subject(source.name, source.span, "holds it before"),
                 Subject(target.name, target.span, "holds it after"),
             ),

@@ -90,6 +90,6 @@ def ends_of(pattern: Pattern) -> frozenset[str]:
 def _replies(analysis: Analysis) -> Found:
     """All that may be sent back from where packets are delivered."""
     steps = (move.step for moves in analysis.everything.moves.values() for move in moves)
-    ends = dict.fromkeys(step.end for step in steps if step.wire is None and step.fate.outcome == "delivered")
+    ends = dict.fromkeys(step.end for step in steps if step.outcome == "delivered")
     sent = {end: all_of(REPLY_TESTS, equals(f.IN_PORT, port_value(end.port) if end.port else 0)) for end in ends}
     return [(Entrance(end, packets), analysis.sets.of(packets)) for end, packets in sent.items()]

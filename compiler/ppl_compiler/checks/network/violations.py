@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from functools import cache
 
-from ppl_compiler.checks.network.analysis import UNSETTLED, Analysis, Check, Found, nonempty, number_senders
+from ppl_compiler.checks.network.analysis import Analysis, Check, Found, nonempty, number_senders
+from ppl_compiler.checks.network.blame import forwarder, why_unsettled
 from ppl_compiler.checks.network.demands import REPLY_TESTS, check_demands, prepare_replies
 from ppl_compiler.checks.network.duties import Duties, Restriction
 from ppl_compiler.checks.network.monitors import PolicyMonitor
+from ppl_compiler.encodings.graph import UNSETTLED
 from ppl_compiler.encodings.reach import Goal, Move, Reach, Sets, watch
 from ppl_compiler.model.fields import RECEIVER, SENDER
 from ppl_compiler.model.findings import Finding, Incomplete, Result, Subject, Unchecked
@@ -101,7 +103,9 @@ class Restricted:
         sets, found = self.breaking(self.analysis.ending(*UNSETTLED))
         if not found:
             return ""
-        return self.analysis.doubt(self.analysis.witness(self.reach, sets, found, lambda t: t.outcome in UNSETTLED))
+        return why_unsettled(
+            self.analysis.network, self.analysis.witness(self.reach, sets, found, lambda t: t.outcome in UNSETTLED)
+        )
 
     def shows(self, trace: Trace) -> bool:
         seen, first = watch(self.monitor, trace.visits), trace.visits[0]
@@ -133,7 +137,7 @@ class Restricted:
             rule, hint = f"{policy.id} denies it", "drop this traffic on its way, or narrow the policy"
         else:
             rule, hint = f"by {policy.id} its path {breach}", "send this traffic along a path that the policy allows"
-        passing = [analysis.forwarder(visit, "passes it on") for visit in trace.visits if visit.left.rules]
+        passing = [forwarder(analysis.network, visit, "passes it on") for visit in trace.visits if visit.left.rules]
         subjects = (self.subject._replace(role="is broken"), *dict.fromkeys(passing))
         finding = Finding(
             "policy-violation", f"{happens} although {rule}", subjects, analysis.tracer.witness(trace), hint
