@@ -30,7 +30,11 @@ STAND_INS = {
 """For the user's own files, and for whatever a command is piped."""
 PLACEHOLDERS = {
     **dict.fromkeys(["FILE", "FILE…", "NAME"], "policies.ppl"),
-    "-": "piped", ".": "configs", "N": "1", "CODE": "loop", "COMMAND": "trace",
+    "-": "piped",
+    ".": "configs",
+    "N": "1",
+    "CODE": "loop",
+    "COMMAND": "trace",
 }
 NEEDS_A_PEER = {"snapshot", "serve", "send", "--listen", "--cluster"}
 """These have tests of their own, so only their arguments are read here."""
