@@ -44,6 +44,13 @@ def test_a_write_that_only_some_packets_get_is_not_why_a_rule_is_dead(write):
     assert reported(write(rules), "unmatchable-rule", "shadowed-rule") == [("shadowed-rule", 3, 1)]
 
 
+@pytest.mark.parametrize("target", ["DNAT --to 10.0.0.1", "DNAT --to 10.0.0.1-10.0.0.5:81", "REDIRECT --to-ports 81"])
+def test_a_translation_shadows_a_later_one_when_a_filter_asks_for_translated_packets(target, write):
+    nat = f"-A PREROUTING -p tcp -j {target}\n-A PREROUTING -d 192.0.2.1 -p tcp --dport 80 -j DNAT --to 10.0.0.9\n"
+    rules = f"*nat\n{nat}COMMIT\n*filter\n-A FORWARD -m conntrack --ctstate DNAT -j ACCEPT\nCOMMIT\n"
+    assert reported(write(rules), "unmatchable-rule", "shadowed-rule") == [("shadowed-rule", 3, 2)]
+
+
 @pytest.mark.parametrize(("message", "findings"), [("echo-request", 1), ("destination-unreachable", 0)])
 def test_only_an_icmp_request_gets_a_banned_source_in(message, findings, write):
     rules = f"-P INPUT DROP\n-A INPUT -p icmp --icmp-type {message} -j ACCEPT\n-A INPUT -s 192.0.2.1 -j DROP\n"

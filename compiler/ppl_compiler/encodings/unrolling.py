@@ -157,18 +157,17 @@ class Unrolling:
     def _shape(self, program: Program) -> tuple[Program, Program | None, bool]:
         """The program, its decision, and whether nothing in it can see its own writes."""
         if id(program) not in self._shapes:
-            read: set[Var] = set()
             written: set[Var] = set()
             blind = True
             for action in a.flatten(program):
                 match action:
                     case a.If(condition):
-                        read |= variables(condition)
+                        blind &= written.isdisjoint(variables(condition))
                     case a.Set(field) | a.Pick(field):
                         written.add(field)
                     case _:
                         blind &= action is program[-1]
-            self._shapes[id(program)] = program, decision_of(program), blind and read.isdisjoint(written)
+            self._shapes[id(program)] = program, decision_of(program), blind
         return self._shapes[id(program)]
 
     def _run(self, program: Program, place: _Place, leaving: Scope | None = None) -> None:
