@@ -103,6 +103,45 @@ def test_a_baseline_hides_no_new_finding(write, run, findings, added):
     assert findings("r.txt", "--baseline", "known.json") == [("shadowed-rule", "r.txt", 3)]
 
 
+TRANSLATED = (
+    "*nat\n-A PREROUTING {} -j DNAT --to 10.0.0.1\nCOMMIT\n"
+    "*filter\n-A FORWARD {} -j ACCEPT\n-A FORWARD -d 10.0.0.1 -j DROP\nCOMMIT\n"
+)
+MARKED = "-A INPUT -j {}\n-A INPUT -m mark --mark 1 -j DROP\n"
+TWICE = NFTABLES.format("tcp dport 22 drop")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "left"),
+    [
+        (TRANSLATED.format("-i eth0", ""), TRANSLATED.format("-i eth+", "-d 10.0.0.0/8"), []),
+        (MARKED.format("ACCEPT"), MARKED.format("MARK --set-mark 0"), []),
+        (MARKED.format("MARK --set-mark 0"), MARKED.format("MARK --set-mark 2"), []),
+        (MARKED.format("ACCEPT"), MARKED.format("DROP"), []),
+        (MARKED.format("DROP"), MARKED.format("ACCEPT"), ["shadowed-rule"]),
+        (TWICE, TWICE + "table ip6 u {\n chain c { type filter hook input priority 0; }\n}\n", []),
+        (TWICE, TWICE.replace("ip t", "ip kube-proxy"), []),
+        (TWICE, TWICE + TWICE.replace("ip t", "ip6 t"), ["shadowed-rule"]),
+    ],
+)
+def test_a_dead_rule_stays_known_when_the_rules_around_it_change(write, run, findings, old, new, left):
+    dead = "--select", "shadowed-rule,redundant-rule,unmatchable-rule"
+    write("input", old)
+    run("input", *dead, "--write-baseline", "known.json")
+    write("input", new)
+    assert len(findings("input", *dead)) >= 1
+    assert [code for code, *_ in findings("input", *dead, "--baseline", "known.json")] == left
+
+
+def test_a_dead_rule_is_new_when_its_set_grows(write, run):
+    rules = NFTABLES.format("tcp dport 1-999 accept\ntcp dport $web drop")
+    write("input", "define web = { 80 }\n" + rules)
+    run("input", "--write-baseline", "known.json")
+    assert run("input", "--baseline", "known.json").code == 0
+    write("input", "define web = { 80, 443 }\n" + rules)
+    assert run("input", "--baseline", "known.json").code == 1
+
+
 def test_a_finding_that_there_is_no_time_to_compare_is_not_called_new(write):
     def out_of_time():
         raise Undecided("the time limit was reached")

@@ -35,11 +35,25 @@ _INCIDENTAL = re.compile(
     | \bexpires\ \w+""",
     re.VERBOSE,
 )
+_NFT_TABLE = re.compile(r"^(\S*?)\b(?:ip6?|inet|netdev)/[^/\s]+/")
+_DEAD_AS = {
+    "unmatchable-rule": ("unmatchable-rule", "redundant-rule", "shadowed-rule"),
+    "redundant-rule": ("redundant-rule", "unmatchable-rule", "shadowed-rule"),
+    "shadowed-rule": ("shadowed-rule", "unmatchable-rule"),
+}
+"""The codes under which a dead rule is known. Other rules decide which it gets; redundant to shadowed is news."""
+_ABOUT_ONE_RULE = frozenset({*_DEAD_AS, "removable-rule", "ineffective-ban"})
+"""Their other subjects are one explanation among several."""
 
 
 class Key(NamedTuple):
     code: str
     subjects: tuple[str, ...]
+
+    def plain(self) -> Key:
+        """Without the tables of nftables, which an id names or not according to what else is in the file."""
+        subjects = [_NFT_TABLE.sub(r"\1", subject) for subject in self.subjects]
+        return Key(self.code, (*subjects[:1], *sorted(subjects[1:])))
 
 
 class Baseline(NamedTuple):
@@ -76,7 +90,7 @@ class Known:
         self._traffic: dict[tuple[Key, str, str], list[Formula]] = {}
 
     def add(self, entry: dict[str, Any]) -> None:
-        key = Key(entry["code"], tuple(entry["subjects"]))
+        key = Key(entry["code"], tuple(entry["subjects"])).plain()
         self.entries.append(entry)
         self._counts[key] += 1
         self._codes.add(key.code)
@@ -88,16 +102,20 @@ class Known:
         unspent, new, known, limits = self._counts.copy(), [], 0, dict.fromkeys(report.limits)
 
         def is_known(finding: Finding) -> bool:
-            extents = _extents(finding, report)
-            key = _key(finding, extents)
-            if not all(self._covers(key, extent, settings) for extent in extents):
+            codes = _DEAD_AS.get(finding.code, (finding.code,))
+            if self._codes.isdisjoint(codes):
                 return False
-            unspent[key] -= 1
-            return unspent[key] >= 0
+            extents = _extents(finding, report)
+            own = _key(finding, extents).plain()
+            for key in (own._replace(code=code) for code in codes):
+                if unspent[key] and all(self._covers(key, extent, settings) for extent in extents):
+                    unspent[key] -= 1
+                    return True
+            return False
 
         for finding in report.findings:
             try:
-                if finding.code in self._codes and is_known(finding):
+                if is_known(finding):
                     known += 1
                 else:
                     new.append(finding)
@@ -150,7 +168,8 @@ def _key(finding: Finding, extents: Sequence[Extent]) -> Key:
         return Key(finding.code, tuple(sorted(texts)))
     if not texts:
         return Key(finding.code, (finding.message,))
-    return Key(finding.code, (texts[0], *(() if extents else sorted(texts[1:]))))
+    others = () if extents or finding.code in _ABOUT_ONE_RULE else sorted(texts[1:])
+    return Key(finding.code, (texts[0], *others))
 
 
 def _text(subject: Subject) -> str:

@@ -66,6 +66,6 @@ def _let_in(way: Way, ban: Step) -> Finding | None:
                 replayed[0],
                 f"move it before {opener.id}",
                 cause=f"{opener.id} accepts these banned sources first",
-                extents=lambda: [way.extent(course.guard(ban))],
+                extents=lambda: way.matched_by(ban),
             )
     return None

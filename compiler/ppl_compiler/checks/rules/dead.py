@@ -134,7 +134,7 @@ def _covered(samples: dict[Test, Point]) -> Finding | None:
         way.witness(point, decider),
         hint,
         cause=f"{why} all packets of these rules first",
-        extents=lambda: [way.extent(way.course.guard(step)) for way, step in samples],
+        extents=lambda: [extent for way, step in samples for extent in way.matched_by(step)],
         argument=lambda: _argument(own, samples, cover),
     )
 

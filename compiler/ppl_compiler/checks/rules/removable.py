@@ -90,5 +90,5 @@ def _finding(way: Way, step: Step, heirs: list[Step], dead: Container[Line]) -> 
         way.witness(point, step),
         f"delete it unless it should count, log or reply differently; {then}",
         cause=f"{listing(others)} would decide the packets of these rules the same",
-        extents=lambda: [way.extent(way.course.guard(step))],
+        extents=lambda: way.matched_by(step),
     )

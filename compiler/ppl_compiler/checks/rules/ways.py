@@ -196,6 +196,11 @@ class Way:
 
         return Extent(self.name, "", rewrite(traffic, widen))
 
+    def matched_by(self, step: Step) -> list[Extent]:
+        """Left out for a test of a written field, whose packets change with the rules that write it."""
+        written = any(self.course.field_of(var) != var for var in variables(step.guard))
+        return [] if written else [self.extent(step.guard)]
+
 
 def ways_through(rule_set: RuleSet, settings: Settings) -> list[Way]:
     if rule_set.kind == "flows":
