@@ -17,7 +17,45 @@ define routes r { default via 192.0.2.1 dev 1 }; define routes y { default dev 2
 define routes x {\ndefault dev 2\nlocal 192.0.2.1 dev 1 table local\n};
 """
 WIDE = "define firewall f {\n-P FORWARD ACCEPT\n%s\n-A FORWARD -p tcp --dport 22 -j DROP\n};"
+FILTER = "define firewall f { any any any any any accept } at s;"
 CASES = {
+    "a zone's member where nothing enters": (
+        "define node s, t, u; define link <s, t>; define link <t, u>; define host A 10.0.1.1 at s;"
+        f"define host B 10.0.2.1 at u; {FILTER} define zone Z {{s, t}}; p o {{<Z,*,B>}} {{*}} {{*}} {{permit}}",
+        ["unchecked p"],
+    ),
+    "a node's host has no demand to itself": (
+        f"define node s; define host A at s; define host B at s; {FILTER} p o {{<s,*,hosts>}} {{*}} {{*}} {{permit}}",
+        [],
+    ),
+    "a reply to another sender is no reply": (
+        THREE + "define flows s {\nip,nw_dst=10.0.2.1 actions=output:2\npriority=1,ip actions=output:3\n};"
+        "define zone Z {A, C}; p o {<Z,*,B>} {*} {*} {replies}",
+        ["policy-violation p"],
+    ),
+    "replies to one place are enough for a demand from anywhere": (
+        "define host B 10.0.2.1 at s:2; define flows s {\nin_port=2 actions=output:1\nin_port=1 actions=output:2"
+        "\nin_port=3 actions=output:2\n}; p o {<*,B>} {*} {*} {replies}",
+        [],
+    ),
+    "an overridden demand asks nothing": (
+        AB + "define flows s { actions=drop }; define zone Z {A, B};"
+        "p o {<Z,*,Z>} {*} {*} {permit}\nq o {*} {*} {*} {deny}\nq overrides p;",
+        [],
+    ),
+    "hosts that differ only in what they let out": (
+        "define node s; define host A 10.0.1.1 at s; define host B 10.0.2.1 at s; define host C 10.0.3.1 at s;"
+        "define firewall f {\n-P OUTPUT DROP\n} chain OUTPUT at A;"
+        "define firewall g {\n-P OUTPUT ACCEPT\n} chain OUTPUT at B;"
+        "p o {<A,*,C>} {*} {*} {deny}\nq o {<B,*,C>} {*} {*} {permit}",
+        [],
+    ),
+    "routes see a translated destination": (
+        "define host A 10.0.1.1 at r:1; define host B 10.0.2.1 at r:2; define routes r {\n10.0.2.0/24 dev 2\n};"
+        "define firewall f {\niptables -t nat -A PREROUTING -d 192.0.2.1 -j DNAT --to-destination 10.0.2.1\n} at r;"
+        "p o {<A,*,B>} {dst_ip == 192.0.2.1} {*} {permit}",
+        [],
+    ),
     "a demand that has left its path is not saved by what is unknown": (
         "define node s, t; define link <s, t>; define host A 10.0.1.1 at s; define host B 10.0.2.1 at t;"
         "define firewall f {\n-P FORWARD DROP\n-A FORWARD -j NFQUEUE\n} at t; p o {<A,s,B>} {*} {*} {permit}",
@@ -235,3 +273,16 @@ def test_a_first_port_does_not_match_halfway_along_a_walk():
     matcher = Matcher(policy.patterns[0], ())
     assert matcher.accepts(matcher.step(matcher.start, "t", "1"))
     assert not matcher.accepts(matcher.step(matcher.step(matcher.start, "s"), "t", "1"))
+
+
+def test_a_register_does_not_cross_a_link_in_a_trace(write):
+    flows = "define flows s { actions=load:1->reg0,output:2 }; define flows t { reg0=0 actions=output:2 };"
+    network = write(TWO.splitlines()[0] + flows)
+    assert [path.end for path in ppl_compiler.trace(network, "tcp", start="A").outcomes] == ["B"]
+
+
+def test_a_bypass_is_shown_from_the_first_host_that_makes_it(write):
+    firewall = "define firewall f {\ntcp any any 10.0.3.1 22 deny\ndefault accept\n};"
+    network = write(THREE + "define flows s { actions=output:3 };" + firewall)
+    (finding,) = ppl_compiler.check(network, select=["bypass"]).findings
+    assert finding.witness.start == "A" and {extent[0] for extent in finding.extents()} == {"A", "B"}
