@@ -95,6 +95,11 @@ class Course:
     def fired(self, point: Point, without: Container[Step] = ()) -> Iterator[Step]:
         return (step for step, fires in self.matches(point, without) if fires)
 
+    def stopped(self, point: Point) -> Formula | None:
+        """Where a step drops the packet or loses sight of it, the packets that get to that step."""
+        stop = next(filter(stops, self.fired(point)), None)
+        return self.unskipped(stop) if stop else None
+
     def arrives(self, point: Point, goal: Step, without: Container[Step] = ()) -> bool:
         """Whether the goal fires, or among flows ties with the one that does. It may be among `without`."""
         values = self._values(point)
@@ -248,6 +253,10 @@ def _returns(step: Step) -> bool:
 def acts(step: Step) -> bool:
     """Whether it decides, writes or logs. The test of a jump does not: its actions are steps of their own."""
     return step.decision is not None or step.write is not None or (step.rule is not None and not step.rule.actions)
+
+
+def stops(step: Step) -> bool:
+    return step.decision == DENIES or step.unknown
 
 
 def skips(step: Step) -> bool:

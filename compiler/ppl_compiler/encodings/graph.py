@@ -82,13 +82,12 @@ class Graph:
 
     def taken(self, node: str, packets: Set) -> list[tuple[int, Set]]:
         """The index of each of the node's steps that some of the packets take, with those."""
-        steps = self.steps(node)
-        if node not in self._shelves or self._shelves[node][0] is not steps:
-            self._shelves[node] = steps, Shelf([step.guard for step in steps])
-        return self._shelves[node][1].meeting(packets)
+        if node not in self._shelves:
+            self._shelves[node] = Shelf([step.guard for step in self.steps(node)])
+        return self._shelves[node].meeting(packets)
 
     @cached_property
-    def _shelves(self) -> dict[str, tuple[list[Step], Shelf]]:
+    def _shelves(self) -> dict[str, Shelf]:
         return {}
 
     def _wired(self, node: str, fate: Fate, guard: Set, oracles: frozenset[Var]) -> Iterator[Step]:

@@ -46,8 +46,9 @@ class Demands:
             if len(pattern.items) == 1:
                 yield from (Demand(policy, _with_items(pattern, (end.item,)), policy.traffic) for end in sources)
                 continue
+            zoned = is_zoned(pattern)
             for (source, sent), (destination, received) in product(sources, destinations):
-                if not (is_zoned(pattern) and source and destination and source.names == destination.names):
+                if not (zoned and source and destination and source.names == destination.names):
                     yield Demand(
                         policy, with_ends(pattern, source, destination), all_of(policy.traffic, sent, received)
                     )

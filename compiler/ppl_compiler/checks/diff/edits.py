@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
-from ppl_compiler.encodings.course import Course, skips
+from ppl_compiler.encodings.course import Course, skips, stops
 from ppl_compiler.encodings.steps import DENIES, FOREVER, Step
 from ppl_compiler.model.actions import Copy
 from ppl_solvers.formula import Formula, Or, all_of, any_of, conjuncts
@@ -41,10 +41,6 @@ def _by_box(guards: list[Formula]) -> list[Formula]:
 
 def _writes(step: Step) -> bool:
     return step.write is not None
-
-
-def stops(step: Step) -> bool:
-    return step.decision == DENIES or step.unknown
 
 
 def horizon(course: Course) -> int:

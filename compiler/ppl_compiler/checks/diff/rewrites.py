@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from ppl_compiler.checks.diff.changes import subjects_of
-from ppl_compiler.checks.diff.edits import stops
 from ppl_compiler.checks.diff.sides import Side
+from ppl_compiler.encodings.course import stops
 from ppl_compiler.encodings.steps import Step, target
 from ppl_compiler.model.differences import Change
 from ppl_compiler.model.evaluate import Exit
@@ -13,6 +13,7 @@ from ppl_compiler.model.fields import FIELDS
 from ppl_compiler.model.values import show_value
 from ppl_solvers.formula import Formula, Point, Var, all_of, any_of, masked, negate
 from ppl_solvers.overlap import bounds
+from ppl_solvers.search import first_of
 from ppl_solvers.solver import Engine
 from ppl_solvers.wide import confined, true_at
 
@@ -20,12 +21,7 @@ from ppl_solvers.wide import confined, true_at
 def rewrite_changes(old: Side, new: Side, edits: Iterable[Formula], engine: Engine) -> Iterator[Change]:
     differing = {field: _differs(old, new, field) for field in old.final}
     wanted = [any_of(*differing.values())]
-
-    def stopped(point: Point) -> Formula | None:
-        for course in old.way.course, new.way.course:
-            if stop := next(filter(stops, course.fired(point)), None):
-                return course.unskipped(stop)
-        return None
+    stopped = first_of([old.way.course.stopped, new.way.course.stopped])
 
     def find(edit: Formula) -> Point | None:
         return space.find([confined(all_of(edit, *wanted), bounds(edit))], stopped, engine)

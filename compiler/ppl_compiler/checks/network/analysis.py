@@ -36,6 +36,14 @@ class Check(NamedTuple):
     """Those that it will make sets of."""
 
 
+def sender_numbers(network: Network) -> dict[Place, int]:
+    return {entrance.place: number for number, entrance in enumerate(network.entrances)}
+
+
+def receiver_numbers(network: Network) -> dict[str, int]:
+    return {name: number for number, name in enumerate(network.devices)}
+
+
 def number_senders(network: Network) -> None:
     network.survey.layout.add(*(equals(f.SENDER, number) for number in range(len(network.entrances))))
 
@@ -76,7 +84,7 @@ class Analysis:
 
     @cached_property
     def senders(self) -> dict[Place, int]:
-        return {entrance.place: index for index, entrance in enumerate(self.network.entrances)}
+        return sender_numbers(self.network)
 
     @cached_property
     def all_starts(self) -> list[tuple[Entrance, Set]]:
@@ -132,7 +140,7 @@ class Analysis:
 
     @cached_property
     def receivers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.network.devices)}
+        return receiver_numbers(self.network)
 
     def genuine(self, found: Found) -> Found:
         return nonempty((entrance, packets & self.sets.of(entrance.genuine)) for entrance, packets in found)

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from ppl_compiler.checks.network.analysis import Found
+from ppl_compiler.checks.network.analysis import Found, receiver_numbers, sender_numbers
 from ppl_compiler.model.fields import RECEIVER, SENDER
 from ppl_compiler.model.network import Entrance, Network
 from ppl_compiler.model.policies import Nodes, Pattern, Policy
@@ -113,6 +113,6 @@ class Bundler:
     @cached_property
     def _by_node(self) -> dict[Var, dict[str, list[int]]]:
         senders: dict[str, list[int]] = {}
-        for number, entrance in enumerate(self._network.entrances):
-            senders.setdefault(entrance.place.node, []).append(number)
-        return {SENDER: senders, RECEIVER: {name: [number] for number, name in enumerate(self._network.devices)}}
+        for place, number in sender_numbers(self._network).items():
+            senders.setdefault(place.node, []).append(number)
+        return {SENDER: senders, RECEIVER: {name: [number] for name, number in receiver_numbers(self._network).items()}}

@@ -1,6 +1,6 @@
 """Demands against the devices: every packet must be delivered along a matching trace, on every choice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,8 +18,9 @@ from ppl_compiler.model.topology import Place
 from ppl_compiler.model.trace import NO_ROUTE, Trace, start_at
 from ppl_compiler.model.values import port_value
 from ppl_solvers.budget import Undecided
-from ppl_solvers.formula import FALSE, TRUE, Var, all_of, equals
+from ppl_solvers.formula import FALSE, TRUE, all_of, equals
 from ppl_solvers.sets import Set
+from ppl_solvers.terms import Rewrite
 
 _ANSWERING = {f.STATE: f.ESTABLISHED, f.REPLY: 1, f.TCP_FLAGS: f.SYN | f.ACK, f.ICMP_TYPE: 0, f.MARK: 0, f.TTL: 64}
 REPLY_TESTS = all_of(*(equals(var, value) for var, value in _ANSWERING.items()))
@@ -40,6 +41,21 @@ def prepare_replies(network: Network) -> None:
     for pair in f.MIRRORED.items():
         network.survey.layout.alike(*pair)
     number_senders(network)
+
+
+def reply_starts(analysis: Analysis, ends: Iterable[Place]) -> Found:
+    """All that may be sent back from these places."""
+    sent = {end: all_of(REPLY_TESTS, equals(f.IN_PORT, _port(end))) for end in dict.fromkeys(ends)}
+    return [(Entrance(end, packets), analysis.sets.of(packets)) for end, packets in sent.items()]
+
+
+def _turned(end: Place) -> Rewrite:
+    """Makes a packet that is delivered there its reply."""
+    return frozenset({*f.MIRRORED.items(), *_ANSWERING.items(), (f.IN_PORT, _port(end))})
+
+
+def _port(place: Place) -> int:
+    return port_value(place.port) if place.port else 0
 
 
 def check_demands(analysis: Analysis, policy: Policy, deliveries: Sequence[Delivery]) -> Iterator[Result]:
@@ -121,16 +137,11 @@ class DemandCheck:
             return sets.everything if hoping and move.step.outcome in UNSETTLED else None
 
         ends = (move.step.end for moves in self._reach.moves.values() for move in moves if self._arrives(move))
-        ports = {end: 0 if end.port is None else port_value(end.port) for end in ends}
-        sent = {end: all_of(REPLY_TESTS, equals(f.IN_PORT, port)) for end, port in ports.items()}
-        reach = Reach(analysis.graph, [(Entrance(end, packets), sets.of(packets)) for end, packets in sent.items()])
+        starts = reply_starts(analysis, ends)
+        reach = Reach(analysis.graph, starts)
         returning = reach.may(reach.seeds(goal))
-        turned: dict[Var, Var | int] = {**f.MIRRORED, **_ANSWERING}
         return {
-            end: sets.before(
-                returning.get(State(end.node), sets.nothing), frozenset({*turned.items(), (f.IN_PORT, port)})
-            )
-            for end, port in ports.items()
+            e.place: sets.before(returning.get(State(e.place.node), sets.nothing), _turned(e.place)) for e, _ in starts
         }
 
     def replies(self, trace: Trace) -> Iterator[Trace]:

@@ -4,20 +4,17 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ppl_compiler.checks.network.analysis import Analysis, Check, Found
-from ppl_compiler.checks.network.demands import REPLY_TESTS, DemandCheck, check_demands, prepare_replies
+from ppl_compiler.checks.network.demands import REPLY_TESTS, DemandCheck, check_demands, prepare_replies, reply_starts
 from ppl_compiler.checks.network.duties import Delivery, Duties
 from ppl_compiler.checks.network.scenarios import Concern, Scenarios
 from ppl_compiler.checks.policies import questions
 from ppl_compiler.checks.policies.fragile import broken_promises
-from ppl_compiler.model import fields as f
 from ppl_compiler.model.document import Document
 from ppl_compiler.model.findings import Finding, Incomplete, Result, Unchecked
-from ppl_compiler.model.network import Entrance, Network
+from ppl_compiler.model.network import Network
 from ppl_compiler.model.policies import Pattern, Policy
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.trace import Trace
-from ppl_compiler.model.values import port_value
-from ppl_solvers.formula import all_of, equals
 
 _TRACES_TRIED = 500
 _HINT = "give this traffic a backup route or a fast-failover bucket that avoids what has failed"
@@ -90,6 +87,4 @@ def ends_of(pattern: Pattern) -> frozenset[str]:
 def _replies(analysis: Analysis) -> Found:
     """All that may be sent back from where packets are delivered."""
     steps = (move.step for moves in analysis.everything.moves.values() for move in moves)
-    ends = dict.fromkeys(step.end for step in steps if step.outcome == "delivered")
-    sent = {end: all_of(REPLY_TESTS, equals(f.IN_PORT, port_value(end.port) if end.port else 0)) for end in ends}
-    return [(Entrance(end, packets), analysis.sets.of(packets)) for end, packets in sent.items()]
+    return reply_starts(analysis, (step.end for step in steps if step.outcome == "delivered"))

@@ -12,7 +12,7 @@ from ppl_compiler.model.actions import Pick, Program, Set, flatten
 from ppl_compiler.model.findings import Finding
 from ppl_compiler.model.settings import Settings
 from ppl_compiler.model.tables import Hook, RuleSet, reachable_tables
-from ppl_solvers.formula import Formula, Point, all_of, variables
+from ppl_solvers.formula import Point, all_of, variables
 from ppl_solvers.search import first_of
 
 _KUBE_PROXY = re.compile(r"(?:^|/)(?:KUBE-|kube-proxy/)")
@@ -98,13 +98,8 @@ def _catches_all(way: Way, deny: Step) -> bool:
 def _passing(taken: Way, translation: Step, plain: Way, deny: Step, last: Point | None) -> Point | None:
     """A new connection from outside that is translated and then accepted, and would be denied as it is."""
     course, space = taken.course, taken.space
-
-    def stopped(point: Point) -> Formula | None:
-        stop = next((step for step in course.fired(point) if step.decision == DENIES or step.unknown), None)
-        return course.unskipped(stop) if stop else None
-
     wanted = [course.guard(translation), plain.course.guard(deny), CONNECTS, FROM_OUTSIDE, *plain.course.limits]
-    refute = first_of([course.keeping_from(translation), plain.course.keeping_from(deny), stopped])
+    refute = first_of([course.keeping_from(translation), plain.course.keeping_from(deny), course.stopped])
     if last and (point := space.like(last, wanted, refute)):
         return point
     # Knowing the new destination spares the search all rules about others. Only a second translation could undo it.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ppl_compiler.model.actions import DROP, TO_SELF, Call, Choose, End, If, Output, Program, unknown
 from ppl_compiler.model.fields import FAMILIES, IN_PORT, IS_IP
 from ppl_compiler.model.findings import Subject, Unchecked
+from ppl_compiler.model.routes import addressed
 from ppl_compiler.model.source import BadInput, Problem, Source, Span
 from ppl_compiler.model.tables import RoutingTable, Rule, RuleSet, Table
 from ppl_compiler.model.values import Addresses, port_value, show_address
@@ -13,7 +14,7 @@ from ppl_compiler.readers import Context
 from ppl_compiler.readers.lines import parse_lines
 from ppl_compiler.readers.routes.prefixes import prefixes_within
 from ppl_compiler.readers.routes.syntax import Address, Interface, Multicast, Prefix, RouteLine, Way, line_parser
-from ppl_solvers.formula import TRUE, Formula, Maybe, all_of, any_of, equals, negate, within
+from ppl_solvers.formula import TRUE, Formula, Maybe, all_of, equals, negate
 from ppl_solvers.ranges import Ranges, merge
 
 EXAMPLE = "a route looks like: 10.2.0.0/16 via 172.16.0.2 dev eth1"
@@ -53,7 +54,7 @@ def _inside(inner: Prefix, outer: Prefix) -> bool:
 
 def _to(prefixes: list[Prefix]) -> Formula:
     by_version = {version: merge(prefix[1:] for prefix in prefixes if prefix[0] == version) for version in FAMILIES}
-    return any_of(*(all_of(FAMILIES[v].test, within(FAMILIES[v].dst, ranges)) for v, ranges in by_version.items()))
+    return addressed(by_version, "dst")
 
 
 class _Router:
