@@ -55,6 +55,8 @@ def _stops_some(way: Way, ban: Step, own: list[Step]) -> bool:
 def _let_in(way: Way, ban: Step) -> Finding | None:
     course = way.course
     banned = [course.guard(ban), CONNECTS, FROM_OUTSIDE, _REAL_SOURCE]
+    if way.space.find(banned) is None:
+        return None
     for earlier in _openers(way, ban):
         point = way.find(earlier, also=banned)
         if point and (replayed := way.replay(point, [earlier], "delivered")) and not replayed[0].assumptions:
